@@ -1,0 +1,33 @@
+"""The endless stream of prompts that a seed stands for."""
+
+from collections.abc import Iterator
+from random import Random
+
+from modelvouch.audit.prompts.grammar import load_grammar, pick
+
+# A seed reproduces a run only under the same grammars and drawing order, so any change to
+# either needs a new version.
+GENERATOR_VERSION: int = 1
+
+FAMILY_WEIGHTS = {"english": 2, "chinese": 1, "code": 1, "json": 1}
+
+
+def generate_prompts(seed: int) -> Iterator[str]:
+    """Yield random user prompts without end, never the same one twice.
+
+    Families are drawn at random, not in turn, because the audit's error rates assume
+    independent requests. A seed gives the same stream on every Python version.
+    """
+    grammars = [
+        grammar
+        for family, weight in FAMILY_WEIGHTS.items()
+        for grammar in [load_grammar(family)] * weight
+    ]
+    # An integer seed would lose its sign.
+    rng = Random(str(seed))
+    seen: set[str] = set()
+    while True:
+        prompt = pick(grammars, rng).draw(rng)
+        if prompt not in seen:
+            seen.add(prompt)
+            yield prompt

@@ -1,0 +1,27 @@
+"""A fake provider over real HTTP, with a known distribution and switchable faults.
+
+It shares no code with the client, so that a mistake in the protocol cannot cancel itself out.
+"""
+
+from modelvouch.simulator.exchange import Answer, Query, Refusal, Token
+from modelvouch.simulator.faults import Faults
+from modelvouch.simulator.host import Host
+from modelvouch.simulator.model import ToyModel
+from modelvouch.simulator.replay import replay_hosts
+from modelvouch.simulator.server import Server, serve, serve_in_thread
+from modelvouch.simulator.simulated import SimulatedHost
+
+__all__ = [
+    "Answer",
+    "Faults",
+    "Host",
+    "Query",
+    "Refusal",
+    "Server",
+    "SimulatedHost",
+    "Token",
+    "ToyModel",
+    "replay_hosts",
+    "serve",
+    "serve_in_thread",
+]

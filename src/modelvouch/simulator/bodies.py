@@ -1,0 +1,69 @@
+"""Request fields that the two protocols share."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from modelvouch.simulator.exchange import Refusal
+
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class TextPart(msgspec.Struct):
+    type: Literal["text"]
+    text: str
+
+
+Content = str | list[TextPart]
+
+
+class Body(msgspec.Struct, kw_only=True):
+    """Unknown fields are ignored, as most hosts ignore them."""
+
+    model: str
+    top_p: Share | None = None
+    stream: bool | None = None
+    tools: list[Any] | None = None
+
+
+BodyT = TypeVar("BodyT", bound=Body)
+
+
+def validate(document: object, shape: type[BodyT]) -> BodyT:
+    try:
+        body = msgspec.convert(document, shape)
+    except msgspec.ValidationError as error:
+        raise Refusal(400, f"Invalid request: {error}.") from None
+    for name in ("stream", "tools"):
+        if getattr(body, name):
+            raise Refusal(
+                400,
+                f"The simulator does not support '{name}'. Send the request without it.",
+                code="unsupported_parameter",
+                param=name,
+            )
+    return body
+
+
+def turn(role: str, content: Content) -> dict[str, str]:
+    text = content if isinstance(content, str) else "".join(part.text for part in content)
+    return {"role": role, "content": text}
+
+
+def switches_thinking_off(document: dict[str, Any]) -> bool:
+    """Whether the request uses any provider's switch for turning thinking off."""
+
+    def nested(outer: str, inner: str) -> object:
+        value = document.get(outer)
+        return value.get(inner) if isinstance(value, dict) else None
+
+    return (
+        document.get("reasoning_effort") == "none"
+        or document.get("enable_thinking") is False
+        or document.get("think") is False
+        or nested("thinking", "type") == "disabled"
+        or nested("reasoning", "effort") == "none"
+        or nested("chat_template_kwargs", "enable_thinking") is False
+        or nested("chat_template_kwargs", "thinking") is False
+    )

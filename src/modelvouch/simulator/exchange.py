@@ -1,0 +1,68 @@
+"""What a host is asked and what it gives back, whichever protocol carries it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Messages = Sequence[Mapping[str, str]]
+FinishReason = Literal["stop", "length"]
+
+END_OF_TEXT = b""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query:
+    """One chat request. Each message has a `role` and a text `content`."""
+
+    messages: Messages
+    temperature: float = 1.0
+    top_p: float = 1.0
+    max_tokens: int | None = None
+    stop: Sequence[str] = ()
+    seed: int | None = None
+    top_logprobs: int | None = None  # None asks for no logprobs; 0 for the chosen token's alone
+    thinking_off: bool = False
+
+
+class Token(NamedTuple):
+    """A generated token. Its bytes may be part of a character, and are empty for end-of-text."""
+
+    data: bytes
+    logprob: float
+    alternatives: tuple[tuple[bytes, float], ...]  # (bytes, logprob), likeliest first
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """One completion. `completion_tokens` counts reasoning and end-of-text too."""
+
+    text: str
+    finish_reason: FinishReason
+    prompt_tokens: int
+    completion_tokens: int
+    tokens: tuple[Token, ...] | None = None
+    stop_sequence: str | None = None
+    reasoning: str | None = None
+    reasoning_tokens: int = 0
+
+
+class Refusal(Exception):
+    """A request that the host answers with an HTTP error."""
+
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        *,
+        code: str | None = None,
+        param: str | None = None,
+        retry_after_seconds: float | None = None,
+        html: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.code = code
+        self.param = param
+        self.retry_after_seconds = retry_after_seconds
+        self.html = html

@@ -1,0 +1,87 @@
+"""What every host does around its answers: keys, outages, credit and refused parameters."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from modelvouch.simulator.exchange import Answer, Query, Refusal, Token
+from modelvouch.simulator.faults import Faults
+
+_UNLISTED_LOGPROB = -9999.0
+
+
+class Host(ABC):
+    """One named model on a server. `faults` can be reassigned at any time."""
+
+    source: ClassVar[str]  # the value of the x-modelvouch-source header
+
+    def __init__(self, faults: Faults | None = None, *, seed: int = 0) -> None:
+        self.faults = faults or Faults()
+        self._random = np.random.default_rng(seed)
+        self._answered = 0
+
+    def check_key(self, key: str) -> None:
+        if self.faults.api_key not in (None, key):
+            # Real hosts echo the key, and clients must keep that out of their logs.
+            raise Refusal(401, f"Incorrect API key provided: {key}.", code="invalid_api_key")
+
+    def answer(self, query: Query) -> Answer:
+        """Answer with no HTTP, or raise `Refusal`. All faults apply but the key and latency."""
+        faults = self.faults
+        self._check_service(faults)
+        _check_parameters(query, faults)
+        if faults.logprobs == "none":
+            query = replace(query, top_logprobs=None)
+        answer = self._generate(query, faults)
+        self._answered += 1
+        if faults.logprobs == "degenerate" and answer.tokens:
+            return replace(answer, tokens=tuple(map(_degenerate, answer.tokens)))
+        return answer
+
+    @abstractmethod
+    def _generate(self, query: Query, faults: Faults) -> Answer: ...
+
+    def _check_service(self, faults: Faults) -> None:
+        failed = (
+            self._random.random() < faults.error_rate if faults.error_rate else faults.html_errors
+        )
+        if failed:
+            status = 502 if faults.html_errors else faults.error_status
+            raise Refusal(
+                status,
+                "Simulated rate limit reached." if status == 429 else "Simulated failure.",
+                code="rate_limit_exceeded" if status == 429 else None,
+                retry_after_seconds=faults.retry_after_seconds,
+                html=faults.html_errors,
+            )
+        if faults.balance_requests is not None and self._answered >= faults.balance_requests:
+            raise Refusal(
+                429,
+                "You exceeded your current quota, please check your plan and billing details.",
+                code="insufficient_quota",
+            )
+
+
+def _check_parameters(query: Query, faults: Faults) -> None:
+    if faults.refuse_temperature and query.temperature != 1:
+        raise Refusal(
+            400,
+            f"Unsupported value: 'temperature' does not support {query.temperature:g} with this "
+            "model. Only the default (1) value is supported.",
+            code="unsupported_value",
+            param="temperature",
+        )
+    if faults.logprobs == "refused" and query.top_logprobs is not None:
+        raise Refusal(
+            400,
+            "Unsupported parameter: 'logprobs' is not supported with this model.",
+            code="unsupported_parameter",
+            param="logprobs",
+        )
+
+
+def _degenerate(token: Token) -> Token:
+    others = [(data, _UNLISTED_LOGPROB) for data, _ in token.alternatives if data != token.data]
+    return Token(token.data, 0.0, ((token.data, 0.0), *others)[: len(token.alternatives)])

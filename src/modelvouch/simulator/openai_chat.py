@@ -1,0 +1,99 @@
+"""The server's side of OpenAI's chat completions protocol."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from modelvouch.simulator import bodies
+from modelvouch.simulator.exchange import Answer, Query, Refusal, Token
+
+
+class _Message(msgspec.Struct):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: bodies.Content
+
+
+class _Body(bodies.Body, kw_only=True):
+    messages: Annotated[list[_Message], msgspec.Meta(min_length=1)]
+    temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] | None = None
+    max_tokens: bodies.Positive | None = None
+    max_completion_tokens: bodies.Positive | None = None
+    stop: str | Annotated[list[str], msgspec.Meta(max_length=4)] | None = None
+    seed: int | None = None
+    n: Annotated[int, msgspec.Meta(ge=1, le=1)] | None = None
+    logprobs: bool | None = None
+    top_logprobs: Annotated[int, msgspec.Meta(ge=0, le=20)] | None = None
+
+
+class OpenAIChat:
+    def read_key(self, headers: Mapping[str, str]) -> str:
+        return headers.get("Authorization", "").removeprefix("Bearer ")
+
+    def read_query(self, document: dict[str, Any], headers: Mapping[str, str]) -> Query:
+        body = bodies.validate(document, _Body)
+        if body.top_logprobs is not None and not body.logprobs:
+            raise Refusal(400, "'top_logprobs' needs 'logprobs' to be true.", param="top_logprobs")
+        return Query(
+            messages=[bodies.turn(message.role, message.content) for message in body.messages],
+            temperature=1.0 if body.temperature is None else body.temperature,
+            top_p=1.0 if body.top_p is None else body.top_p,
+            max_tokens=body.max_completion_tokens or body.max_tokens,
+            stop=[body.stop] if isinstance(body.stop, str) else body.stop or (),
+            seed=body.seed,
+            top_logprobs=(body.top_logprobs or 0) if body.logprobs else None,
+            thinking_off=bodies.switches_thinking_off(document),
+        )
+
+    def write_answer(self, answer: Answer, model: str) -> dict[str, Any]:
+        message = {"role": "assistant", "content": answer.text}
+        if answer.reasoning is not None:
+            message["reasoning_content"] = answer.reasoning
+        logprobs = None if answer.tokens is None else {"content": list(map(_token, answer.tokens))}
+        return {
+            "id": f"chatcmpl-{uuid.uuid4().hex}",
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": model,
+            "choices": [
+                {
+                    "index": 0,
+                    "message": message,
+                    "logprobs": logprobs,
+                    "finish_reason": answer.finish_reason,
+                }
+            ],
+            "usage": {
+                "prompt_tokens": answer.prompt_tokens,
+                "completion_tokens": answer.completion_tokens,
+                "total_tokens": answer.prompt_tokens + answer.completion_tokens,
+                "completion_tokens_details": {"reasoning_tokens": answer.reasoning_tokens},
+            },
+        }
+
+    def write_refusal(self, refusal: Refusal) -> tuple[int, dict[str, Any]]:
+        if refusal.code == "insufficient_quota":
+            kind = "insufficient_quota"
+        elif refusal.status == 429:
+            kind = "requests"
+        else:
+            kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
+        error = {
+            "message": refusal.message,
+            "type": kind,
+            "param": refusal.param,
+            "code": refusal.code,
+        }
+        return refusal.status, {"error": error}
+
+
+def _token(token: Token) -> dict[str, Any]:
+    alternatives = [_entry(data, logprob) for data, logprob in token.alternatives]
+    return _entry(token.data, token.logprob) | {"top_logprobs": alternatives}
+
+
+def _entry(data: bytes, logprob: float) -> dict[str, Any]:
+    text = data.decode(errors="replace") or "<|im_end|>"
+    return {"token": text, "logprob": logprob, "bytes": list(data)}

@@ -1,0 +1,83 @@
+"""A host that serves the toy model, faithfully or not."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from modelvouch.simulator.decoding import decode
+from modelvouch.simulator.exchange import Answer, Query
+from modelvouch.simulator.faults import Faults
+from modelvouch.simulator.host import Host
+from modelvouch.simulator.model import WIDTH, Context, ToyModel
+from modelvouch.simulator.noise import Floats, jitter_rows
+
+_MAX_OUTPUT_TOKENS = 4096
+_REASONING_TOKENS = 24
+# Moves about as many answers as one extra sentence of system prompt moves for SmolLM2-135M.
+_HIDDEN_PROMPT_NATS = 0.55
+_OTHER_MODEL_SEED = 1
+
+
+class SimulatedHost(Host):
+    """Serves `ToyModel()`. The seed drives sampling, jitter, swaps and failures, not the model."""
+
+    source = "simulated"
+
+    def _generate(self, query: Query, faults: Faults) -> Answer:
+        swapped = self._random.random() < faults.swap_share
+        model = ToyModel(_OTHER_MODEL_SEED) if swapped else ToyModel()
+        if faults.ignore_temperature:
+            query = replace(query, temperature=1.0)
+        limits = (query.max_tokens, faults.truncate_tokens, _MAX_OUTPUT_TOKENS)
+        max_tokens = min(limit for limit in limits if limit is not None)
+        if faults.thinking == "forced" or (
+            faults.thinking == "optional" and not query.thinking_off
+        ):
+            answer = self._think_and_write(model, query, faults, max_tokens)
+        else:
+            answer = self._write(model, query, faults, max_tokens)
+        return replace(answer, prompt_tokens=answer.prompt_tokens + faults.hidden_prompt_tokens)
+
+    def _think_and_write(
+        self, model: ToyModel, query: Query, faults: Faults, max_tokens: int
+    ) -> Answer:
+        """The thought is always sampled, spends the token budget and steers the answer."""
+        musing = Query(messages=query.messages, seed=query.seed)
+        thought = self._write(model, musing, faults, min(max_tokens, _REASONING_TOKENS))
+        messages = [*query.messages, {"role": "reasoning", "content": thought.text}]
+        answer = self._write(
+            model, replace(query, messages=messages), faults, max_tokens - thought.completion_tokens
+        )
+        return replace(
+            answer,
+            prompt_tokens=thought.prompt_tokens,
+            completion_tokens=thought.completion_tokens + answer.completion_tokens,
+            reasoning=thought.text,
+            reasoning_tokens=thought.completion_tokens,
+        )
+
+    def _write(self, model: ToyModel, query: Query, faults: Faults, max_tokens: int) -> Answer:
+        start = model.start(query.messages)
+        # Jitter comes from the host's generator: a request's seed cannot pin batching noise.
+        jitter = jitter_rows(
+            self._random,
+            faults.jitter_shape,
+            faults.jitter,
+            prompt_key=start.prompt_key,
+            width=WIDTH,
+        )
+
+        def logits_at(context: Context) -> Floats:
+            logits = context.logits()
+            if faults.weight_noise:
+                logits = logits + faults.weight_noise * context.fixed_noise(0)
+            if faults.hidden_prompt_tokens:
+                logits = logits + _HIDDEN_PROMPT_NATS * context.fixed_noise(1)
+            if faults.jitter:
+                logits = logits + next(jitter)
+            return logits
+
+        random = self._random
+        if query.seed is not None:
+            random = np.random.default_rng([query.seed % 2**64, start.prompt_key])
+        return decode(query, start, logits_at, random, max_tokens=max_tokens)

@@ -1,5 +1,8 @@
 """Errors that reach the user. Each message names the cause and the remedy."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class ModelvouchError(Exception):
     """Base of every error that modelvouch raises on purpose."""
@@ -11,3 +14,11 @@ class InputError(ModelvouchError):
 
 class RunError(ModelvouchError):
     """The input was fine but the work could not be done. The command line exits with 4."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Finish a message about an unknown name with the nearest known one, or with all of them."""
+    names = {name.lower(): name for name in known}
+    if nearest := difflib.get_close_matches(word.lower(), names, n=1):
+        return f"Did you mean {names[nearest[0]]!r}?"
+    return f"Choose from: {', '.join(names.values())}."

@@ -1,0 +1,1 @@
+"""Message formats of the providers' protocols. Pure: text and values in, values out."""

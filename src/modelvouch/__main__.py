@@ -1,0 +1,3 @@
+from modelvouch.cli import main
+
+main()

@@ -1,0 +1,70 @@
+"""From a config file, or the same settings as a mapping, to a `Config`."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from modelvouch.config.documents import read_yaml, validate
+from modelvouch.config.environment import Environment
+from modelvouch.config.settings import Endpoint, FileSettings
+from modelvouch.errors import InputError, suggest
+
+DEFAULT_PATH = Path("modelvouch.yaml")
+ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    settings: FileSettings
+    state_dir: Path
+    unset: Mapping[str, list[str]]  # by endpoint, the variables it lacks
+    secrets: frozenset[str] = field(repr=False)  # values of variables named like keys
+
+    def endpoint(self, name: str) -> Endpoint:
+        """An endpoint that is about to be used, so its variables must be set."""
+        if name not in self.settings.endpoints:
+            raise InputError(
+                f"No endpoint is named {name!r}. {suggest(name, self.settings.endpoints)}"
+            )
+        if missing := self.unset.get(name):
+            raise _unset_error(f"Endpoint {name!r}", missing[0])
+        return self.settings.endpoints[name]
+
+
+def load_config(source: ConfigSource = DEFAULT_PATH) -> Config:
+    """Read and check settings. Relative paths in a file start from the file's folder."""
+    if isinstance(source, Mapping):
+        document, folder, label = source, Path(), "Settings"
+    else:
+        path = Path(source)
+        if not path.exists():
+            raise InputError(
+                f"There is no config file {path}. Write one with `modelvouch init`, "
+                "or name another with --config."
+            )
+        document, folder, label = read_yaml(path), path.parent, str(path)
+    environment = Environment(folder)
+    # A section whose lines are all commented out is as good as absent.
+    sections = {key: value for key, value in document.items() if value is not None}
+    for key, value in sections.items():
+        if key != "endpoints" and (missing := environment.unset(value)):
+            raise _unset_error(f"Setting {key!r}", missing[0])
+    settings = validate(FileSettings, environment.expand(sections), source=label, document=document)
+    endpoints = sections.get("endpoints", {})
+    return Config(
+        settings=settings,
+        state_dir=folder / settings.state_dir.expanduser(),
+        unset={str(name): environment.unset(values) for name, values in endpoints.items()},
+        secrets=frozenset(environment.secrets),
+    )
+
+
+def _unset_error(user: str, variable: str) -> InputError:
+    # A long mixed-case "name" is most likely a key pasted in its place.
+    shown = variable if variable.isupper() or len(variable) < 20 else f"{variable[:4]}…"
+    return InputError(
+        f"{user} needs the variable {shown}, which is unset or empty. "
+        "Export it or add it to .env, then rerun."
+    )

@@ -1,0 +1,172 @@
+"""What `modelvouch.yaml` may hold."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+)
+from yarl import URL
+
+from modelvouch.credentials import MASK, SECRET_NAME
+from modelvouch.wire.replies import ProtocolName
+
+ProfileName: TypeAlias = Literal[
+    "generic",
+    "openai",
+    "anthropic",
+    "deepseek",
+    "kimi",
+    "siliconflow",
+    "openrouter",
+    "vllm",
+    "sglang",
+    "llama.cpp",
+    "ollama",
+]
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_PUBLIC_QUERY_NAMES = {"api-version"}
+
+
+def _seconds(value: object) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]*)", str(value).strip().lower())
+    if not match or match[2] not in _UNIT_SECONDS:
+        raise ValueError("should be a duration such as 500ms, 8s or 2m")
+    return float(match[1]) * _UNIT_SECONDS[match[2]]
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Name = Annotated[str, Field(min_length=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+    )
+
+
+class Price(Settings):
+    """Per million tokens. Cached input costs the same as other input unless it is set."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached_input: NonNegativeFloat | None = None
+    currency: Name = "USD"
+
+    @field_validator("currency")
+    @classmethod
+    def _upper(cls, currency: str) -> str:
+        return currency.upper()
+
+
+class Quota(Settings):
+    requests_per_minute: PositiveInt | None = None
+    tokens_per_minute: PositiveInt | None = None
+
+
+class Endpoint(Settings):
+    """One model at one URL."""
+
+    base_url: str = Field(repr=False)
+    model: Name
+    api_key: SecretStr | None = None
+    protocol: Annotated[ProtocolName, BeforeValidator(_lower)] = "openai"
+    profile: Annotated[ProfileName | None, BeforeValidator(_lower)] = None
+    headers: dict[str, str] = Field(default_factory=dict, repr=False)
+    extra_body: dict[str, Any] = Field(default_factory=dict, repr=False)
+    price: Price | None = None
+    quota: Quota = Quota()
+    concurrency: PositiveInt = 8
+    timeout: Seconds = 120.0
+    deadline: Seconds | None = None
+    retries: NonNegativeInt = 2
+    max_reply_bytes: PositiveInt = 64 * 2**20
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_http(cls, text: str) -> str:
+        text = text.strip()
+        if "${" in text:  # An unset variable, reported only if the endpoint is used.
+            return text
+        try:
+            url = URL(text)
+        except ValueError:  # Its message would repeat the URL, which can hold a key.
+            url = URL()
+        if url.scheme not in ("http", "https") or not url.host or " " in text:
+            raise ValueError("should be a URL such as https://api.example.com/v1")
+        return text
+
+    @field_validator("api_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        text = key.get_secret_value().strip() if key else ""
+        if not re.fullmatch(r"[!-~]*", text):
+            raise ValueError("holds a space or a character that is not ASCII; copy the key again")
+        return SecretStr(text) if text else None
+
+    @field_validator("headers")
+    @classmethod
+    def _are_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, value in headers.items():
+            if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not value.isprintable():
+                raise ValueError("should map plain header names to one-line values")
+        return headers
+
+    @property
+    def deadline_seconds(self) -> float:
+        """The limit on a whole call. By default every attempt fits, with two minutes of waits."""
+        return self.deadline or self.timeout * (self.retries + 1) + 120
+
+    @property
+    def public_url(self) -> str:
+        """The base URL without a password or query values."""
+        url = URL(self.base_url).with_user(None)
+        query = "&".join(
+            f"{name}={value if name in _PUBLIC_QUERY_NAMES else MASK}"
+            for name, value in url.query.items()
+        )
+        return str(url.with_query(None)).rstrip("/") + (f"?{query}" if query else "")
+
+    def secrets(self) -> set[str]:
+        url = URL(self.base_url)
+        found = {value for name, value in url.query.items() if name not in _PUBLIC_QUERY_NAMES}
+        for name, value in self.headers.items():
+            if SECRET_NAME.search(name):
+                found |= {value, value.rpartition(" ")[2]}
+        key = self.api_key.get_secret_value() if self.api_key else None
+        return {secret for secret in (*found, key, url.password or url.user) if secret}
+
+
+class AuditSettings(Settings):
+    reference: Name | None = None
+    candidates: tuple[Name, ...] = ()
+    control: Name | None = None
+    tolerance: str = "same-precision"
+
+    @field_validator("candidates", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
+
+class FileSettings(Settings):
+    state_dir: Path = Path(".modelvouch")
+    endpoints: dict[Name, Endpoint] = Field(default_factory=dict)
+    audit: AuditSettings = AuditSettings()

@@ -1,0 +1,32 @@
+# Run `modelvouch audit --dry-run` to check this file and see what an audit would cost.
+# ${NAME} takes a variable from the environment, or from a .env file beside this one.
+
+state_dir: .modelvouch   # where evidence is kept, readable by you alone
+
+endpoints:
+  # The endpoint you trust: the model's maker, or your own server.
+  official:
+    base_url: https://api.example.com/v1
+    model: example-model
+    api_key: ${OFFICIAL_API_KEY}
+    # price: {input: 2.0, cached_input: 0.2, output: 8.0, currency: USD}   # per million tokens
+
+  # An endpoint that claims to serve the same model. Add as many as you like.
+  reseller:
+    base_url: https://api.example.net/v1
+    model: example-model
+    api_key: ${RESELLER_API_KEY}
+    # protocol: openai      # or anthropic
+    # profile: vllm         # for your own server: vllm, sglang, llama.cpp or ollama
+    # quota: {requests_per_minute: 600, tokens_per_minute: 400000}
+    # concurrency: 8
+    # timeout: 120s         # for one attempt
+    # retries: 2
+    # headers: {X-Team: platform}
+    # extra_body: {enable_thinking: false}
+
+audit:
+  reference: official
+  # candidates: [reseller]      # default: every other endpoint
+  # tolerance: same-precision   # or 8-bit, or a number
+  # control: another-endpoint   # a second host that you know to be honest

@@ -1,0 +1,41 @@
+"""Keeping keys out of stored and printed text, and private files private."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+MASK = "[redacted]"
+SECRET_NAME = re.compile(r"key|token|secret|passw|auth|cookie|credential|signature", re.IGNORECASE)
+
+
+class Scrubber:
+    """Masks secrets, also where a provider echoes them escaped for JSON, a URL or HTML."""
+
+    def __init__(self, secrets: Iterable[str], *, shortest: int = 4) -> None:
+        usable = sorted({s for s in secrets if len(s) >= shortest}, key=len, reverse=True)
+        spellings = ["".join(map(_spellings, secret)) for secret in usable]
+        self._pattern = re.compile("|".join(spellings)) if usable else None
+
+    def __call__(self, text: str) -> str:
+        return self._pattern.sub(MASK, text) if self._pattern else text
+
+
+def _spellings(character: str) -> str:
+    if character.isalnum():
+        return character
+    code = ord(character)
+    escaped = rf"\\u{code:04x}|%{code:02x}|&#x{code:x};|&#{code};|&[a-z]{{2,4}};"
+    return rf"(?:(?i:{escaped})|\\?{re.escape(character)})"
+
+
+def make_private_folder(path: Path) -> None:
+    """Create a folder, and any missing parents, for the owner alone."""
+    if not path.parent.exists():
+        make_private_folder(path.parent)
+    path.mkdir(mode=0o700, exist_ok=True)
+
+
+def open_private(path: str | Path, flags: int) -> int:
+    """An `opener` for `open` that creates files for the owner alone."""
+    return os.open(path, flags, 0o600)

@@ -1,0 +1,135 @@
+"""Asking one endpoint for one answer: the only layer that retries."""
+
+import asyncio
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+from yarl import URL
+
+from modelvouch.clock import Clock
+from modelvouch.config.settings import Endpoint
+from modelvouch.endpoints.dialect import Dialect
+from modelvouch.endpoints.pacing import Pacer, retry_after_seconds
+from modelvouch.endpoints.prices import worst_usage
+from modelvouch.endpoints.profiles import PROFILES, profile_name
+from modelvouch.endpoints.transport import Response, Transport
+from modelvouch.wire.chat import Body, ChatRequest, Reply, Usage
+from modelvouch.wire.failures import Failure, FailureKind
+from modelvouch.wire.replies import CODECS, read_reply, reject
+
+_FIRST_BACKOFF_SECONDS = 0.5
+_MAX_BACKOFF_SECONDS = 8.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attempt:
+    """One request on the wire and what became of it."""
+
+    response: Response | None
+    outcome: Reply | Failure
+    usage: Usage | None  # also for a reply that was billed but is of no use
+    latency_seconds: float
+
+
+class Meter(Protocol):
+    """Sees every attempt of one call."""
+
+    async def before(self, body: Body) -> None:
+        """Called just before sending. Raise to send nothing."""
+
+    def after(self, attempt: Attempt, *, last: bool) -> None: ...
+
+
+class Client:
+    """One endpoint's connections, quota and learnt dialect. Clients share nothing."""
+
+    def __init__(self, endpoint: Endpoint, *, clock: Clock, secrets: Iterable[str] = ()) -> None:
+        profile = PROFILES[profile_name(endpoint)]
+        codec = CODECS[endpoint.protocol]
+        key = endpoint.api_key.get_secret_value() if endpoint.api_key else None
+        self.endpoint = endpoint
+        self._clock = clock
+        self._path = codec.chat_path(URL(endpoint.base_url).path)
+        self._transport = Transport(endpoint, {**codec.headers(key), **profile.headers}, secrets)
+        self._dialect = Dialect(profile=profile)
+        self._pacer = Pacer(endpoint.quota, clock)
+        self._slots = asyncio.Semaphore(endpoint.concurrency)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._transport.close()
+
+    async def call(self, request: ChatRequest, meter: Meter) -> Reply | Failure:
+        """Ask until there is an answer, a failure that retrying cannot cure, or no time left.
+
+        The deadline starts with the first attempt. Rewording a request for the endpoint's
+        dialect does not use up a retry.
+        """
+        worst = worst_usage(request)
+        deadline: float | None = None
+        retries = 0
+        async with self._slots:
+            while True:
+                admission = await self._pacer.admit(worst.input_tokens + worst.output_tokens)
+                dialect = self._dialect
+                body = dialect.body(request, self.endpoint)
+                await meter.before(body)
+                deadline = deadline or self._clock.monotonic() + self.endpoint.deadline_seconds
+                attempt = await self._attempt(request, body, deadline)
+                if attempt.usage:
+                    admission.tokens = attempt.usage.input_tokens + attempt.usage.output_tokens
+
+                outcome, wait = self._next_step(request, dialect, attempt, retries)
+                if wait is not None and self._clock.monotonic() + wait >= deadline:
+                    wait = None
+                meter.after(replace(attempt, outcome=outcome), last=wait is None)
+                if wait is None:
+                    return outcome
+                retries += isinstance(outcome, Failure) and outcome.retryable
+                await self._clock.sleep(wait)
+
+    async def _attempt(self, request: ChatRequest, body: Body, deadline: float) -> Attempt:
+        started = self._clock.monotonic()
+        timeout = min(self.endpoint.timeout, max(deadline - started, 0))
+        response = await self._transport.send(self._path, body, timeout)
+        latency = self._clock.monotonic() - started
+        if isinstance(response, Failure):
+            return Attempt(response=None, outcome=response, usage=None, latency_seconds=latency)
+        outcome = read_reply(self.endpoint.protocol, response.status, response.body)
+        usage = None
+        if isinstance(outcome, Reply):
+            usage, outcome = outcome.usage, reject(request, outcome) or outcome
+        return Attempt(response=response, outcome=outcome, usage=usage, latency_seconds=latency)
+
+    def _next_step(
+        self, request: ChatRequest, dialect: Dialect, attempt: Attempt, retries: int
+    ) -> tuple[Reply | Failure, float | None]:
+        """The attempt's outcome, and the seconds to wait before another, if there is to be one."""
+        outcome = attempt.outcome
+        if isinstance(outcome, Reply):
+            if dialect is self._dialect and dialect.switch_untested:
+                self._dialect = replace(dialect, switch_untested=False)
+            return outcome, None
+        if reworded := dialect.after(request, outcome):
+            if dialect is self._dialect:  # Otherwise a concurrent call has already moved on.
+                self._dialect = reworded
+            return outcome, 0.0
+        if dialect.seen_thinking and dialect.refused_switch(request, outcome):
+            return Failure(FailureKind.THINKING, f"switch refused, {outcome.detail}"), None
+
+        headers = attempt.response.headers if attempt.response else {}
+        if not outcome.retryable or headers.get("x-should-retry") == "false":
+            return outcome, None
+        wait = retry_after_seconds(headers, self._clock.now())
+        if wait is None:
+            ceiling = min(_FIRST_BACKOFF_SECONDS * 2 ** min(retries, 10), _MAX_BACKOFF_SECONDS)
+            wait = ceiling * random.uniform(0.5, 1)
+        elif wait >= self.endpoint.deadline_seconds:
+            return Failure(FailureKind.THROTTLED, f"{wait:.0f} s, {outcome.detail}"), None
+        if outcome.kind is FailureKind.RATE_LIMITED or "retry-after" in headers:
+            self._pacer.pause(wait)
+        return outcome, wait if retries < self.endpoint.retries else None

@@ -1,0 +1,60 @@
+"""What a request costs, and the most it could."""
+
+from datetime import datetime
+
+import msgspec
+
+from modelvouch.config.settings import Endpoint, Price
+from modelvouch.wire.chat import ChatRequest, Usage
+
+# Chat templates add role markers and often a default system prompt.
+_TEMPLATE_TOKENS = 64
+
+
+def cost_of(usage: Usage, price: Price) -> float:
+    cached = max(0, min(usage.cached_tokens, usage.input_tokens))
+    cached_price = price.input if price.cached_input is None else price.cached_input
+    return (
+        max(0, usage.input_tokens - cached) * price.input
+        + cached * cached_price
+        + max(0, usage.output_tokens) * price.output
+    ) / 1e6
+
+
+def worst_usage(request: ChatRequest) -> Usage:
+    """The most an honest host can bill: no tokenizer makes more than one token of a byte."""
+    prompt_bytes = len(msgspec.json.encode(request.messages))
+    return Usage(input_tokens=prompt_bytes + _TEMPLATE_TOKENS, output_tokens=request.max_tokens)
+
+
+def price_of(endpoint: Endpoint, now: datetime) -> Price | None:
+    """The configured price, else the provider's list price if genai-prices knows the URL."""
+    if endpoint.price or not endpoint.base_url.startswith("https://"):
+        return endpoint.price
+    import genai_prices  # Slow to import, and not needed for local or priced endpoints.
+
+    def per_million(**tokens: int) -> float:
+        # Taken at 1,000 tokens, below any long-context tier, and at the dearest hour of the day,
+        # since off-peak rates can end in the middle of a run.
+        return 1000 * max(
+            float(
+                genai_prices.calc_price(
+                    genai_prices.Usage(**tokens),
+                    endpoint.model,
+                    provider_api_url=endpoint.base_url,
+                    genai_request_timestamp=now.replace(hour=hour),
+                ).total_price
+            )
+            for hour in range(24)
+        )
+
+    try:
+        price = Price(
+            input=per_million(input_tokens=1000),
+            cached_input=per_million(input_tokens=1000, cache_read_tokens=1000),
+            output=per_million(output_tokens=1000),
+        )
+    except LookupError:
+        return None
+    # A listed model with no token prices is billed some other way, which is not the same as free.
+    return price if price.output else None

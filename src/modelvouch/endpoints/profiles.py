@@ -1,0 +1,83 @@
+"""What each provider needs beyond its protocol, as data. Taken from their docs and source."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from yarl import URL
+
+from modelvouch.config.settings import Endpoint, ProfileName
+from modelvouch.wire.chat import Body
+
+_NOTHING: Body = {}
+_THINKING: Body = {"thinking": {"type": "disabled"}}
+_ENABLE: Body = {"enable_thinking": False}
+_EFFORT: Body = {"reasoning_effort": "none"}
+_TEMPLATE: Body = {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
+_REASONING: Body = {"reasoning": {"effort": "none"}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    domains: tuple[str, ...] = ()
+    max_tokens_field: str = "max_tokens"
+    # Ways to turn thinking off, tried in order. Models that never think may refuse a switch, so
+    # most lists start by sending none.
+    thinking_switches: tuple[Body, ...] = (_NOTHING,)
+    # Sent with every request, to undo defaults that would bend what is measured.
+    neutral_body: Mapping[str, object] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+PROFILES: dict[ProfileName, Profile] = {
+    "generic": Profile(
+        thinking_switches=(_NOTHING, _THINKING, _ENABLE, _TEMPLATE, _EFFORT, _REASONING)
+    ),
+    "openai": Profile(
+        domains=("api.openai.com", "openai.azure.com"),
+        max_tokens_field="max_completion_tokens",
+        thinking_switches=(_NOTHING, _EFFORT),
+    ),
+    "anthropic": Profile(domains=("api.anthropic.com",), thinking_switches=(_NOTHING, _THINKING)),
+    # DeepSeek and Kimi think by default.
+    "deepseek": Profile(domains=("api.deepseek.com",), thinking_switches=(_THINKING, _NOTHING)),
+    "kimi": Profile(
+        domains=("moonshot.ai", "moonshot.cn", "kimi.ai"),
+        max_tokens_field="max_completion_tokens",
+        thinking_switches=(_THINKING, _NOTHING),
+    ),
+    "siliconflow": Profile(
+        domains=("siliconflow.cn", "siliconflow.com"), thinking_switches=(_NOTHING, _ENABLE)
+    ),
+    "openrouter": Profile(
+        domains=("openrouter.ai",),
+        thinking_switches=(_NOTHING, _REASONING),
+        headers={"X-OpenRouter-Cache": "false"},
+    ),
+    # These three take top-k and penalties from the model's own files unless told otherwise.
+    "vllm": Profile(
+        thinking_switches=(_NOTHING, _TEMPLATE, _EFFORT),
+        neutral_body={"top_k": 0, "top_p": 1, "min_p": 0, "repetition_penalty": 1},
+    ),
+    "sglang": Profile(
+        thinking_switches=(_NOTHING, _TEMPLATE, _EFFORT),
+        neutral_body={"top_k": -1, "top_p": 1, "min_p": 0, "repetition_penalty": 1},
+    ),
+    "llama.cpp": Profile(
+        thinking_switches=(_NOTHING, _TEMPLATE, _EFFORT),
+        neutral_body={"top_k": 0, "top_p": 1, "min_p": 0, "repeat_penalty": 1},
+    ),
+    "ollama": Profile(thinking_switches=(_NOTHING, _EFFORT)),
+}
+
+
+def profile_name(endpoint: Endpoint) -> ProfileName:
+    """The endpoint's own choice, else the profile of its protocol or host."""
+    if endpoint.profile:
+        return endpoint.profile
+    if endpoint.protocol == "anthropic":
+        return "anthropic"
+    host = f".{URL(endpoint.base_url).host}"
+    for name, profile in PROFILES.items():
+        if any(host.endswith(f".{domain}") for domain in profile.domains):
+            return name
+    return "generic"

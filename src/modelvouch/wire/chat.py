@@ -1,0 +1,56 @@
+"""One request and reply shape for every protocol."""
+
+from typing import Any, TypeAlias
+
+import msgspec
+
+Message: TypeAlias = dict[str, Any]
+Body: TypeAlias = dict[str, Any]
+
+
+class ChatRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What to ask. Messages have OpenAI's shape; `None` leaves a setting to the provider."""
+
+    messages: list[Message]
+    max_tokens: int
+    temperature: float | None = None
+    top_p: float | None = None
+    top_logprobs: int | None = None
+    allow_thinking: bool = False
+
+
+class Usage(msgspec.Struct, frozen=True, kw_only=True):
+    """Token counts. Input includes the cached part, and output includes the reasoning."""
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+class Token(msgspec.Struct, frozen=True, gc=False):
+    """A token with its logprob. `data` can hold part of a character, which `text` cannot."""
+
+    text: str
+    data: bytes
+    logprob: float
+    alternatives: tuple["Token", ...] = ()
+
+
+class Reply(msgspec.Struct, frozen=True, kw_only=True):
+    """What came back. Finish reasons use OpenAI's words."""
+
+    text: str
+    finish_reason: str | None = None
+    reasoning: str = ""
+    model: str | None = None
+    usage: Usage | None = None
+    tokens: tuple[Token, ...] = ()
+
+
+def message_text(message: Message) -> str:
+    """The text of a message whose content is a string or a list of parts."""
+    content = message.get("content")
+    if isinstance(content, list):
+        return "".join(str(part.get("text") or "") for part in content if isinstance(part, dict))
+    return content if isinstance(content, str) else ""

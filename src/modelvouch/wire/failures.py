@@ -1,0 +1,141 @@
+"""Why a request gave no answer, and whether asking again can help."""
+
+import html
+import re
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+
+
+class FailureKind(StrEnum):
+    # Asking again may work.
+    RATE_LIMITED = "rate_limited"
+    SERVER_ERROR = "server_error"
+    TIMEOUT = "timeout"
+    DISCONNECTED = "disconnected"
+    UNREACHABLE = "unreachable"
+    # This request will not work; others may.
+    REFUSED = "refused"
+    CONTEXT_OVERFLOW = "context_overflow"
+    FILTERED = "filtered"
+    THINKING = "thinking"
+    EMPTY_REPLY = "empty_reply"
+    MALFORMED = "malformed"
+    # No request will work until someone acts.
+    BAD_KEY = "bad_key"
+    NO_BALANCE = "no_balance"
+    WRONG_URL = "wrong_url"
+    THROTTLED = "throttled"
+
+
+_K = FailureKind
+_RETRYABLE = {_K.RATE_LIMITED, _K.SERVER_ERROR, _K.TIMEOUT, _K.DISCONNECTED, _K.UNREACHABLE}
+_HOPELESS = {_K.BAD_KEY, _K.NO_BALANCE, _K.WRONG_URL, _K.THROTTLED}
+_WORDING = {
+    _K.RATE_LIMITED: ("is rate limited", "Set its quota or lower its concurrency"),
+    _K.SERVER_ERROR: ("has a server error", "Try again when it has recovered"),
+    _K.TIMEOUT: ("timed out", "Raise its timeout or lower its concurrency"),
+    _K.DISCONNECTED: ("dropped the connection", "Check its base_url and the network"),
+    _K.UNREACHABLE: ("cannot be reached", "Check its base_url and that the server is up"),
+    _K.REFUSED: ("refused the request", "Check its model, protocol and extra_body"),
+    _K.CONTEXT_OVERFLOW: ("found the prompt too long", "Use shorter prompts"),
+    _K.FILTERED: ("filtered the request", "Use other prompts"),
+    _K.THINKING: (
+        "keeps thinking before it answers",
+        "If it has a switch that turns thinking off, put that in its extra_body",
+    ),
+    _K.EMPTY_REPLY: ("sent an empty reply", "Check that its model is a chat model"),
+    _K.MALFORMED: ("did not send a chat reply", "Check its base_url and protocol"),
+    _K.BAD_KEY: ("rejected the key", "Check its api_key"),
+    _K.NO_BALANCE: ("is out of credit", "Top up the account or raise its spending limit"),
+    _K.WRONG_URL: (
+        "has no such URL or model",
+        "Check its base_url (often it ends in /v1) and model",
+    ),
+    _K.THROTTLED: ("asks for a longer wait than its deadline", "Try later, or raise its deadline"),
+}
+
+
+class Failure(msgspec.Struct, frozen=True):
+    kind: FailureKind
+    detail: str
+
+    @property
+    def retryable(self) -> bool:
+        return self.kind in _RETRYABLE
+
+    @property
+    def hopeless(self) -> bool:
+        return self.kind in _HOPELESS
+
+    def refuses(self, parameter: str) -> bool:
+        return self.kind is _K.REFUSED and parameter in self.detail.lower()
+
+    def explain(self, endpoint: str) -> str:
+        cause, remedy = _WORDING[self.kind]
+        return f"Endpoint {endpoint!r} {cause} ({self.detail}). {remedy}."
+
+
+# Statuses alone mislead: an empty balance is a 429 at OpenAI and Kimi, a 400 or 429 at Anthropic
+# and a 403 at SiliconFlow. These phrases in the error's type, code or message decide first.
+_MARKERS = {
+    _K.NO_BALANCE: (
+        "insufficient_quota|credit_balance_exhausted|(usage|spend)_limit_(exceeded|reached)"
+        "|billing_error|exceeded_current_quota|specified .{0,20}usage limits"
+        "|insufficient (account )?(balance|credit|funds)|balance is (insufficient|too low)"
+        "|arrearage|余额不足|欠费"
+    ),
+    _K.CONTEXT_OVERFLOW: (
+        "context_length_exceeded|maximum context length|prompt is too long"
+        "|exceeded model token limit|input token length too long|exceed_context_size_error"
+    ),
+    _K.FILTERED: "content_filter|content_policy|moderation|data_inspection_failed",
+    _K.BAD_KEY: "invalid.api.key|api.key.not.valid|incorrect api key",
+}
+_BY_STATUS = {
+    401: _K.BAD_KEY,
+    402: _K.NO_BALANCE,
+    403: _K.BAD_KEY,
+    404: _K.WRONG_URL,
+    405: _K.WRONG_URL,
+    408: _K.TIMEOUT,
+    409: _K.SERVER_ERROR,
+    413: _K.CONTEXT_OVERFLOW,
+    429: _K.RATE_LIMITED,
+}
+_DETAIL_CHARACTERS = 300
+
+
+def classify(status: int, error: object) -> Failure:
+    """Name the failure behind an HTTP status and the error's body, parsed or as text."""
+    if 300 <= status < 400:
+        return Failure(_K.WRONG_URL, f"HTTP {status}: a redirect, which is never followed")
+    detail = f"HTTP {status}: {summarise(error)}"
+    if status < 300:  # A failure inside a 200 may carry the status it stands for.
+        code = str(error.get("code")) if isinstance(error, dict) else ""
+        status = int(code) if re.fullmatch("[45][0-9][0-9]", code) else 500
+    if not _is_page(error):
+        for kind, marker in _MARKERS.items():
+            if re.search(marker, str(error), re.IGNORECASE):
+                return Failure(kind, detail)
+    return Failure(_BY_STATUS.get(status, _K.SERVER_ERROR if status >= 500 else _K.REFUSED), detail)
+
+
+def summarise(error: Any) -> str:
+    """One short line for an error body of any shape."""
+    while isinstance(error, dict) and (inner := error.get("error")) and isinstance(inner, dict):
+        error = inner
+    if isinstance(error, dict):
+        parameter = error.get("param")
+        error = str(error.get("message") or error.get("error") or error.get("detail") or error)
+        if isinstance(parameter, str) and parameter not in error:
+            error = f"{parameter}: {error}"
+    elif _is_page(error):
+        title = re.search(r"<title>([^<]{1,200})", error, re.IGNORECASE)
+        error = "an HTML page" + (f" titled {html.unescape(title[1]).strip()!r}" if title else "")
+    return " ".join(str(error)[: 4 * _DETAIL_CHARACTERS].split())[:_DETAIL_CHARACTERS] or "no body"
+
+
+def _is_page(error: object) -> bool:
+    return isinstance(error, str) and error.lstrip().startswith("<")

@@ -1,0 +1,111 @@
+"""OpenAI's chat-completions protocol."""
+
+import math
+from typing import Any
+
+import msgspec
+
+from modelvouch.wire.chat import Body, ChatRequest, Reply, Token, Usage, message_text
+
+# Providers write -9999 or -3.4e38 for "not measured"; no real logprob comes near.
+_SENTINEL_BELOW = -9000.0
+
+
+def chat_path(base_path: str) -> str:
+    return base_path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+
+
+def headers(api_key: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {api_key}"} if api_key else {}
+
+
+def encode(request: ChatRequest, model: str) -> Body:
+    body = {
+        "model": model,
+        "messages": request.messages,
+        "max_tokens": request.max_tokens,
+        "temperature": request.temperature,
+        "top_p": request.top_p,
+        "logprobs": None if request.top_logprobs is None else True,
+        "top_logprobs": request.top_logprobs,
+        "stream": False,
+    }
+    return {name: value for name, value in body.items() if value is not None}
+
+
+class _Token(msgspec.Struct):
+    token: str | None = None
+    logprob: float | None = None
+    data: list[int] | None = msgspec.field(name="bytes", default=None)
+    top_logprobs: "list[_Token] | None" = None
+
+
+class _Logprobs(msgspec.Struct):
+    content: list[_Token] | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: dict[str, Any]
+    finish_reason: str | None = None
+    logprobs: _Logprobs | None = None
+
+
+class _Details(msgspec.Struct):
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_cache_hit_tokens: int | None = None
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+
+
+class _Completion(msgspec.Struct):
+    choices: list[_Choice]
+    model: str | None = None
+    usage: _Usage | None = None
+
+
+def decode(document: object) -> Reply:
+    """Read a reply, raising `ValueError` if it has another shape."""
+    completion = msgspec.convert(document, _Completion, strict=False)
+    if not completion.choices:
+        raise ValueError("`choices` is empty")
+    choice = completion.choices[0]
+    listed = choice.logprobs.content if choice.logprobs else None
+    return Reply(
+        text=message_text(choice.message),
+        finish_reason=choice.finish_reason,
+        reasoning=str(
+            choice.message.get("reasoning_content") or choice.message.get("reasoning") or ""
+        ),
+        model=completion.model,
+        usage=_usage(completion.usage),
+        tokens=tuple(map(_token, listed or ())),
+    )
+
+
+def _token(entry: _Token) -> Token:
+    text = entry.token or ""
+    logprob = entry.logprob
+    return Token(
+        text,
+        text.encode() if entry.data is None else bytes(entry.data),
+        logprob if logprob is not None and _SENTINEL_BELOW < logprob < math.inf else -math.inf,
+        tuple(map(_token, entry.top_logprobs or ())),
+    )
+
+
+def _usage(usage: _Usage | None) -> Usage | None:
+    if usage is None or usage.prompt_tokens is None or usage.completion_tokens is None:
+        return None
+    cached = (usage.prompt_tokens_details or _Details()).cached_tokens
+    return Usage(
+        input_tokens=usage.prompt_tokens,
+        cached_tokens=cached or usage.prompt_cache_hit_tokens or 0,
+        output_tokens=usage.completion_tokens,
+        reasoning_tokens=(usage.completion_tokens_details or _Details()).reasoning_tokens or 0,
+    )

@@ -1,0 +1,42 @@
+# Every target does its own set-up in .venv, and needs only Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
+PINS := pyproject.toml constraints.txt
+
+.PHONY: demo test lint engine
+.NOTPARALLEL:
+
+# A whole audit with no key or model download.
+demo: .venv/installed-core
+	$(BIN)/modelvouch demo
+
+# For example: make test ARGS="tests/wire -k retry"
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# llama.cpp and SmolLM2-135M-Instruct, for the tests marked `engine`. Downloads about 1 GB, and
+# needs micromamba unless LLAMA_CPP_BIN names a folder with llama-server and llama-quantize.
+engine: .venv/installed-engine
+	[ -n "$(LLAMA_CPP_BIN)" ] || sh benchmarks/engine/install.sh
+	$(BIN)/python -m benchmarks.engine
+
+# pip arrives last, so an interrupted set-up is done again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "modelvouch needs Python 3.11 or later. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed-core: $(PINS) | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-%: $(PINS) | $(BIN)/pip
+	$(INSTALL) '.[$*]'
+	@touch $@ .venv/installed-core

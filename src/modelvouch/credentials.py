@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 MASK = "[redacted]"
 SECRET_NAME = re.compile(r"key|token|secret|passw|auth|cookie|credential|signature", re.IGNORECASE)
@@ -19,6 +20,14 @@ class Scrubber:
 
     def __call__(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self._pattern else text
+
+    def within(self, value: Any) -> Any:
+        """Copy a JSON value with its strings masked."""
+        if isinstance(value, dict):
+            return {key: self.within(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.within(each) for each in value]
+        return self(value) if isinstance(value, str) else value
 
 
 def _spellings(character: str) -> str:

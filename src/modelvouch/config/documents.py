@@ -1,18 +1,22 @@
 """Reading a YAML file, and pointing at the line that is wrong with it."""
 
+import re
 import typing
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.scalarbool import ScalarBoolean
 
 from modelvouch.errors import InputError, suggest
 
 MAX_BYTES = 2**20
+VARIABLE = re.compile(r"\$\{\s*([A-Za-z_]\w*)\s*\}")
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -32,24 +36,55 @@ def read_text(path: Path, *, what: str) -> str:
 
 def read_yaml(path: Path) -> Mapping[Any, Any]:
     """A config file's top-level mapping, which remembers its lines."""
+    text = read_text(path, what="config file")
     try:
-        document = YAML().load(read_text(path, what="config file"))
+        document = YAML().load(text)
         _measure(document, MAX_BYTES, path)
     except MarkedYAMLError as error:
         # The library's own message quotes the line and the values, which can hold a key.
         problem = str(error.problem).partition(" with value")[0]
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(
-            f"{path}{line} is not valid YAML: {problem}. Indent with spaces, put a space after "
-            "each colon, and quote values that hold : or { }."
-        ) from None
-    except (YAMLError, ValueError):
+        remedy = _odd_space(text) or (
+            "Indent with spaces, put a space after each colon, and quote values that hold : or { }."
+        )
+        raise InputError(f"{path}{line} is not valid YAML: {problem}. {remedy}") from None
+    # For bad tags and directives, the library lets the built-in errors through.
+    except (YAMLError, ValueError, LookupError, TypeError, AssertionError):
         raise InputError(f"{path} holds a character or value that YAML cannot read.") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply, or an alias contains itself.") from None
     if not isinstance(document, Mapping):
         raise InputError(f"{path} holds no `name: value` settings. See `modelvouch init`.")
     return document
+
+
+def _odd_space(text: str) -> str:
+    """Text pasted from a web page can hold spaces that look right and that YAML does not count."""
+    if match := re.search(r"^( *|[^#\n]*:)[\xa0\u3000]", text, re.MULTILINE):
+        line = text.count("\n", 0, match.start()) + 1
+        return f"Line {line} holds a no-break or full-width space. Retype it as a plain space."
+    return ""
+
+
+def plain_json(node: object) -> Any:
+    """Copy settings without the YAML library's own kinds of number, which JSON cannot carry."""
+
+    def plain(value: object) -> object:
+        for kind, convert in ((ScalarBoolean, bool), (int, int), (float, float), (str, str)):
+            if isinstance(value, kind):
+                return convert(value)
+        raise ValueError("should hold only text, numbers, true, false, lists and mappings")
+
+    return msgspec.to_builtins(node, enc_hook=plain)
+
+
+def unset_message(user: str, variable: str) -> str:
+    # A long mixed-case "name" is most likely a key pasted in its place.
+    shown = variable if variable.isupper() or len(variable) < 20 else f"{variable[:4]}…"
+    return (
+        f"{user} needs the variable {shown}, which is unset or empty. "
+        "Export it or add it to .env, then rerun."
+    )
 
 
 def _measure(node: object, room: int, path: Path) -> int:
@@ -77,13 +112,16 @@ def validate(model: type[Model], values: object, *, source: str, document: objec
     name = ".".join(map(str, location))
     if problem["type"] == "extra_forbidden":
         known = _model_at(model, location[:-1]).model_fields
-        # In `{api_key:sk-123}`, with no space, the value is part of the key.
-        key, colon, _ = str(location[-1]).partition(":")
+        # In `{api_key:sk-123}` or `{api_key=sk-123}`, the value is part of the key.
+        separator = r"[:=：\s]" if problem["input"] is None else "[:=：]"
+        key, *value = re.split(separator, str(location[-1]), maxsplit=1)
         name = ".".join(map(str, (*location[:-1], key)))
-        advice = "Put a space after its colon." if colon else suggest(key, known)
+        advice = "Put a colon and a space before its value." if value else suggest(key, known)
         message = f"unknown key {name!r}. {advice}"
     elif problem["type"] == "missing":
         message = f"{name} is missing. Add it."
+    elif isinstance(problem["input"], str) and (unset := VARIABLE.fullmatch(problem["input"])):
+        message = unset_message(name, unset[1])
     elif problem["type"] in ("model_type", "dict_type"):
         message = f"{name} should hold `name: value` settings, indented below it."
     else:

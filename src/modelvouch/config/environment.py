@@ -9,10 +9,8 @@ from typing import Any
 
 from dotenv import dotenv_values
 
-from modelvouch.config.documents import read_text
+from modelvouch.config.documents import VARIABLE, read_text
 from modelvouch.credentials import SECRET_NAME
-
-VARIABLE = re.compile(r"\$\{\s*([A-Za-z_]\w*)\s*\}")
 
 
 class Environment:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from modelvouch.config.documents import read_yaml, validate
+from modelvouch.config.documents import read_yaml, unset_message, validate
 from modelvouch.config.environment import Environment
 from modelvouch.config.settings import Endpoint, FileSettings
 from modelvouch.errors import InputError, suggest
@@ -29,7 +29,7 @@ class Config:
                 f"No endpoint is named {name!r}. {suggest(name, self.settings.endpoints)}"
             )
         if missing := self.unset.get(name):
-            raise _unset_error(f"Endpoint {name!r}", missing[0])
+            raise InputError(unset_message(f"Endpoint {name!r}", missing[0]))
         return self.settings.endpoints[name]
 
 
@@ -46,25 +46,14 @@ def load_config(source: ConfigSource = DEFAULT_PATH) -> Config:
             )
         document, folder, label = read_yaml(path), path.parent, str(path)
     environment = Environment(folder)
-    # A section whose lines are all commented out is as good as absent.
-    sections = {key: value for key, value in document.items() if value is not None}
-    for key, value in sections.items():
+    for key, value in document.items():
         if key != "endpoints" and (missing := environment.unset(value)):
-            raise _unset_error(f"Setting {key!r}", missing[0])
-    settings = validate(FileSettings, environment.expand(sections), source=label, document=document)
-    endpoints = sections.get("endpoints", {})
+            raise InputError(unset_message(f"Setting {key!r}", missing[0]))
+    settings = validate(FileSettings, environment.expand(document), source=label, document=document)
+    endpoints = document.get("endpoints") or {}
     return Config(
         settings=settings,
         state_dir=folder / settings.state_dir.expanduser(),
         unset={str(name): environment.unset(values) for name, values in endpoints.items()},
         secrets=frozenset(environment.secrets),
-    )
-
-
-def _unset_error(user: str, variable: str) -> InputError:
-    # A long mixed-case "name" is most likely a key pasted in its place.
-    shown = variable if variable.isupper() or len(variable) < 20 else f"{variable[:4]}…"
-    return InputError(
-        f"{user} needs the variable {shown}, which is unset or empty. "
-        "Export it or add it to .env, then rerun."
     )

@@ -1,10 +1,12 @@
 """What `modelvouch.yaml` may hold."""
 
 import re
+from base64 import b64encode
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -14,9 +16,11 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     field_validator,
+    model_validator,
 )
 from yarl import URL
 
+from modelvouch.config.documents import VARIABLE, plain_json
 from modelvouch.credentials import MASK, SECRET_NAME
 from modelvouch.wire.replies import ProtocolName
 
@@ -48,6 +52,16 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _as_typed(value: object) -> object:
+    # YAML reads 3.10 as 3.1 and 0123 as 123. Only a plain whole number keeps its spelling.
+    if isinstance(value, int | float) and type(value) is not int:
+        raise ValueError("is not read as text; put it in quotes")
+    if isinstance(value, str) and re.search(r"\$\{|^\$[A-Z_][A-Z0-9_]*$", VARIABLE.sub("", value)):
+        raise ValueError("should name a variable as ${NAME}, with letters, digits and _ only")
+    return value
+
+
+AsTyped = BeforeValidator(_as_typed)
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 Name = Annotated[str, Field(min_length=1)]
 
@@ -60,6 +74,14 @@ class Settings(BaseModel):
         coerce_numbers_to_str=True,
         hide_input_in_errors=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_absent(cls, values: object) -> object:
+        """A setting with no value, such as one whose lines are all commented out, is left out."""
+        if not isinstance(values, dict):
+            return values
+        return {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
 
 
 class Price(Settings):
@@ -84,13 +106,15 @@ class Quota(Settings):
 class Endpoint(Settings):
     """One model at one URL."""
 
-    base_url: str = Field(repr=False)
-    model: Name
-    api_key: SecretStr | None = None
+    base_url: Annotated[str, AsTyped] = Field(repr=False)
+    model: Annotated[Name, AsTyped]
+    api_key: Annotated[SecretStr | None, AsTyped] = None
     protocol: Annotated[ProtocolName, BeforeValidator(_lower)] = "openai"
     profile: Annotated[ProfileName | None, BeforeValidator(_lower)] = None
-    headers: dict[str, str] = Field(default_factory=dict, repr=False)
-    extra_body: dict[str, Any] = Field(default_factory=dict, repr=False)
+    headers: dict[str, Annotated[str, AsTyped]] = Field(default_factory=dict, repr=False)
+    extra_body: Annotated[dict[str, Any], AfterValidator(plain_json)] = Field(
+        default_factory=dict, repr=False
+    )
     price: Price | None = None
     quota: Quota = Quota()
     concurrency: PositiveInt = 8
@@ -103,10 +127,11 @@ class Endpoint(Settings):
     @classmethod
     def _is_http(cls, text: str) -> str:
         text = text.strip()
-        if "${" in text:  # An unset variable, reported only if the endpoint is used.
+        if VARIABLE.search(text):  # An unset variable, reported only if the endpoint is used.
             return text
         try:
             url = URL(text)
+            (url.raw_host or "").encode("idna")  # Refuses an empty label, as in example..com.
         except ValueError:  # Its message would repeat the URL, which can hold a key.
             url = URL()
         if url.scheme not in ("http", "https") or not url.host or " " in text:
@@ -117,7 +142,7 @@ class Endpoint(Settings):
     @classmethod
     def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
         text = key.get_secret_value().strip() if key else ""
-        if not re.fullmatch(r"[!-~]*", text):
+        if not re.fullmatch(r"[!-~]*", VARIABLE.sub("", text)):
             raise ValueError("holds a space or a character that is not ASCII; copy the key again")
         return SecretStr(text) if text else None
 
@@ -147,6 +172,10 @@ class Endpoint(Settings):
     def secrets(self) -> set[str]:
         url = URL(self.base_url)
         found = {value for name, value in url.query.items() if name not in _PUBLIC_QUERY_NAMES}
+        # Decoding a query turns + into a space, and a host may echo either.
+        found |= {value.replace(" ", "+") for value in found}
+        if url.user:
+            found.add(b64encode(f"{url.user}:{url.password or ''}".encode()).decode())
         for name, value in self.headers.items():
             if SECRET_NAME.search(name):
                 found |= {value, value.rpartition(" ")[2]}

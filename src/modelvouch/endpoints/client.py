@@ -66,26 +66,30 @@ class Client:
     async def call(self, request: ChatRequest, meter: Meter) -> Reply | Failure:
         """Ask until there is an answer, a failure that retrying cannot cure, or no time left.
 
-        The deadline starts with the first attempt. Rewording a request for the endpoint's
-        dialect does not use up a retry.
+        The deadline starts with the first attempt, and stands still while a retry queues behind
+        other calls. Rewording a request for the endpoint's dialect does not use up a retry.
         """
         worst = worst_usage(request)
-        deadline: float | None = None
+        tokens = worst.input_tokens + worst.output_tokens
+        seconds_left = self.endpoint.deadline_seconds
         retries = 0
         async with self._slots:
             while True:
-                admission = await self._pacer.admit(worst.input_tokens + worst.output_tokens)
+                admission = await self._pacer.admit(tokens)
                 dialect = self._dialect
                 body = dialect.body(request, self.endpoint)
                 await meter.before(body)
-                deadline = deadline or self._clock.monotonic() + self.endpoint.deadline_seconds
+                deadline = self._clock.monotonic() + seconds_left
                 attempt = await self._attempt(request, body, deadline)
                 if attempt.usage:
                     admission.tokens = attempt.usage.input_tokens + attempt.usage.output_tokens
 
                 outcome, wait = self._next_step(request, dialect, attempt, retries)
-                if wait is not None and self._clock.monotonic() + wait >= deadline:
-                    wait = None
+                if wait is not None:
+                    wait = max(wait, self._pacer.wait_seconds(tokens))
+                    seconds_left = deadline - self._clock.monotonic() - wait
+                    if seconds_left <= 0:
+                        wait = None
                 meter.after(replace(attempt, outcome=outcome), last=wait is None)
                 if wait is None:
                     return outcome
@@ -125,11 +129,12 @@ class Client:
         if not outcome.retryable or headers.get("x-should-retry") == "false":
             return outcome, None
         wait = retry_after_seconds(headers, self._clock.now())
+        asked_to_wait = wait is not None
         if wait is None:
             ceiling = min(_FIRST_BACKOFF_SECONDS * 2 ** min(retries, 10), _MAX_BACKOFF_SECONDS)
             wait = ceiling * random.uniform(0.5, 1)
         elif wait >= self.endpoint.deadline_seconds:
             return Failure(FailureKind.THROTTLED, f"{wait:.0f} s, {outcome.detail}"), None
-        if outcome.kind is FailureKind.RATE_LIMITED or "retry-after" in headers:
+        if outcome.kind is FailureKind.RATE_LIMITED or asked_to_wait:
             self._pacer.pause(wait)
         return outcome, wait if retries < self.endpoint.retries else None

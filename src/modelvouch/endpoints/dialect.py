@@ -9,6 +9,7 @@ from modelvouch.wire.failures import Failure, FailureKind
 from modelvouch.wire.replies import CODECS
 
 _FEWER_LOGPROBS = 5
+_UNKNOWN_WORDS = ("unrecognized", "unknown", "unsupported", "not permitted")
 _SWITCH_WORDS = ("thinking", "reasoning", "chat_template_kwargs")
 
 
@@ -27,8 +28,9 @@ class Dialect:
             **CODECS[endpoint.protocol].encode(request, endpoint.model),
         }
         if endpoint.protocol == "openai":
-            renamed = self.renamed_max_tokens
-            field = "max_completion_tokens" if renamed else self.profile.max_tokens_field
+            field = self.profile.max_tokens_field
+            if self.renamed_max_tokens:
+                field = "max_completion_tokens" if field == "max_tokens" else "max_tokens"
             body[field] = body.pop("max_tokens")
         if self.fewer_logprobs and "top_logprobs" in body:
             body["top_logprobs"] = min(body["top_logprobs"], _FEWER_LOGPROBS)
@@ -37,8 +39,12 @@ class Dialect:
     def after(self, request: ChatRequest, failure: Failure) -> "Dialect | None":
         """The next wording to try after a failure, if wording can be its cause."""
         if failure.refuses("max_completion_tokens") and not self.renamed_max_tokens:
-            return replace(self, renamed_max_tokens=True)
-        if failure.refuses("logprobs") and not self.fewer_logprobs and request.top_logprobs:
+            # Either the host asks for the newer name, or it was sent that and does not know it.
+            sent_older = self.profile.max_tokens_field == "max_tokens"
+            if sent_older or any(map(failure.refuses, _UNKNOWN_WORDS)):
+                return replace(self, renamed_max_tokens=True)
+        asked_many = (request.top_logprobs or 0) > _FEWER_LOGPROBS
+        if failure.refuses("logprobs") and asked_many and not self.fewer_logprobs:
             return replace(self, fewer_logprobs=True)
         thought = failure.kind is FailureKind.THINKING
         more = self.switch + 1 < len(self.profile.thinking_switches)

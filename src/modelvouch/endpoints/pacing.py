@@ -40,7 +40,7 @@ class Pacer:
 
     async def admit(self, tokens: int) -> Admission:
         async with self._turn:
-            while (wait := self._wait_seconds(tokens)) > 0:
+            while (wait := self.wait_seconds(tokens)) > 0:
                 # Replies that use fewer tokens than were reserved can free room sooner.
                 await self._clock.sleep(min(wait, 1.0))
             admission = Admission(self._clock.monotonic(), tokens)
@@ -48,7 +48,8 @@ class Pacer:
                 self._recent.append(admission)
             return admission
 
-    def _wait_seconds(self, tokens: int) -> float:
+    def wait_seconds(self, tokens: int) -> float:
+        """How long a request of this size must wait, at least, as things stand."""
         now = self._clock.monotonic()
         while self._recent and self._recent[0].at + _MINUTE <= now:
             self._recent.popleft()

@@ -1,6 +1,7 @@
 """One HTTP request to one endpoint, with a total time limit and with keys scrubbed."""
 
 import asyncio
+import re
 import urllib.request
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -25,6 +26,10 @@ _KEPT_HEADERS = (
     "x-modelvouch-source",
 )
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# Local servers take stand-in keys such as "anything" or "12345678". Masking those where an answer
+# or a logprob holds them innocently would make an honest host differ from its reference.
+_STAND_IN = re.compile(r"[A-Za-z][a-z]{,14}|[0-9]{,15}")
+_NOT_AN_ANSWER = re.compile(r'\A\s*[^{\s]|"error"\s*:\s*[{"]')
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +49,7 @@ class Transport:
         self._max_bytes = endpoint.max_reply_bytes
         known = endpoint.secrets() | set(secrets)
         self._scrub_error = Scrubber(known)
-        # Local servers take stand-in keys such as "none", and answers use such words innocently.
-        self._scrub_answer = Scrubber(known, shortest=8)
+        self._scrub_answer = Scrubber((s for s in known if not _STAND_IN.fullmatch(s)), shortest=8)
         merged = CIMultiDict(
             {"Content-Type": "application/json", "User-Agent": f"modelvouch/{__version__}"}
         )
@@ -90,13 +94,15 @@ class Transport:
             data += chunk
             if len(data) > self._max_bytes:
                 return Failure(FailureKind.MALFORMED, f"over max_reply_bytes, {self._max_bytes}")
-        scrub = self._scrub_answer if response.status < 300 else self._scrub_error
+        text = data.decode("utf-8-sig", "replace")
+        failed = response.status >= 300 or _NOT_AN_ANSWER.search(text)
+        scrub = self._scrub_error if failed else self._scrub_answer
         headers = {
             name: self._scrub_error(ascii(response.headers[name])[1:-1])
             for name in _KEPT_HEADERS
             if name in response.headers
         }
-        return Response(response.status, headers, scrub(data.decode("utf-8-sig", "replace")))
+        return Response(response.status, headers, scrub(text))
 
 
 def _proxy_for(url: URL) -> str | None:

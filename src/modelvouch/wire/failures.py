@@ -134,7 +134,9 @@ def summarise(error: Any) -> str:
     elif _is_page(error):
         title = re.search(r"<title>([^<]{1,200})", error, re.IGNORECASE)
         error = "an HTML page" + (f" titled {html.unescape(title[1]).strip()!r}" if title else "")
-    return " ".join(str(error)[: 4 * _DETAIL_CHARACTERS].split())[:_DETAIL_CHARACTERS] or "no body"
+    # Details reach terminals, where a control character from the host could rewrite the screen.
+    text = "".join(c if c.isprintable() else " " for c in str(error)[: 4 * _DETAIL_CHARACTERS])
+    return " ".join(text.split())[:_DETAIL_CHARACTERS] or "no body"
 
 
 def _is_page(error: object) -> bool:

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Literal, Protocol, TypeAlias
 
+from msgspec.structs import astuple, replace
+
 from modelvouch.wire import anthropic, openai
 from modelvouch.wire.chat import Body, ChatRequest, Reply
 from modelvouch.wire.failures import Failure, FailureKind, classify, summarise
@@ -20,6 +22,7 @@ class Codec(Protocol):
 
 CODECS: dict[ProtocolName, Codec] = {"openai": openai, "anthropic": anthropic}
 
+_MAX_TOKENS = 2**40
 _ESCAPES = re.compile(
     r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
@@ -36,10 +39,19 @@ _FAILED_FINISHES = {
 def read_reply(protocol: ProtocolName, status: int, body: str) -> Reply | Failure:
     """Parse a response. Never raises, whatever the body holds."""
     try:
+        return _read(protocol, status, body)
+    except RecursionError:
+        if status >= 300:
+            return classify(status, "JSON nested too deeply")
+        return Failure(FailureKind.MALFORMED, f"HTTP {status}, JSON nested too deeply")
+
+
+def _read(protocol: ProtocolName, status: int, body: str) -> Reply | Failure:
+    try:
         # Half a surrogate pair is how some servers write a character that was cut in two.
         whole = _ESCAPES.sub(lambda m: r"\ufffd" if m["lone"] else m[0], body)
         document = json.loads(whole)  # Unlike stricter parsers, this accepts -Infinity.
-    except (ValueError, RecursionError):
+    except ValueError:
         if status >= 300:
             return classify(status, body)
         return Failure(FailureKind.MALFORMED, f"HTTP {status}, not JSON: {summarise(body)}")
@@ -48,9 +60,13 @@ def read_reply(protocol: ProtocolName, status: int, body: str) -> Reply | Failur
     if error := _error_inside(document):
         return classify(status, error)
     try:
-        return CODECS[protocol].decode(document)
-    except (ValueError, RecursionError) as error:
+        reply = CODECS[protocol].decode(document)
+    except ValueError as error:
         return Failure(FailureKind.MALFORMED, f"HTTP {status}, {error}: {summarise(document)}")
+    # Counts that cannot be true are no counts: they would corrupt the quota and the cost.
+    if reply.usage and not all(0 <= count < _MAX_TOKENS for count in astuple(reply.usage)):
+        return replace(reply, usage=None)
+    return reply
 
 
 def reject(request: ChatRequest, reply: Reply) -> Failure | None:

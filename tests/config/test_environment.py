@@ -1,0 +1,68 @@
+import pytest
+
+from modelvouch.config.loading import load_config
+from modelvouch.errors import InputError
+
+
+def key_of(config):
+    return config.endpoint("orion").api_key.get_secret_value()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ORION_KEY=sk-1234",
+        "\ufeffORION_KEY=sk-1234\r\nOTHER=1\r\n",
+        "export ORION_KEY='sk-1234'\n",
+        '# 密钥\nORION_KEY = " sk-1234 "  # pasted\n',
+    ],
+)
+def test_dotenv_as_people_save_it(load, folder, text):
+    (folder / ".env").write_bytes(text.encode())
+    config = load("api_key: ${ORION_KEY}")
+    assert (key_of(config), config.secrets) == ("sk-1234", {"sk-1234"})
+    assert "sk-1234" not in repr(config)
+
+
+def test_a_utf16_dotenv_is_named(load, folder):
+    (folder / ".env").write_text("ORION_KEY=sk-1234", encoding="utf-16")
+    with pytest.raises(InputError, match=r"\.env is not UTF-8"):
+        load()
+
+
+def test_the_process_outranks_the_configs_folder_and_that_the_working_one(
+    load, folder, monkeypatch
+):
+    load("api_key: ${ORION_KEY}")
+    (folder / "team").mkdir()
+    path = (folder / "modelvouch.yaml").rename("team/modelvouch.yaml")
+    (folder / ".env").write_text("ORION_KEY=working")
+    assert key_of(load_config(path)) == "working"
+    (folder / "team/.env").write_text("ORION_KEY=beside")
+    monkeypatch.setenv("ORION_KEY", "")
+    assert key_of(load_config(path)) == "beside"
+    monkeypatch.setenv("ORION_KEY", "process")
+    assert key_of(load_config(path)) == "process"
+
+
+def test_variables_fill_numbers_and_parts_of_values(load, monkeypatch):
+    monkeypatch.setenv("SLOTS", "3")
+    config = load("concurrency: ${SLOTS}", "headers: {X-Pool: 'pool-${SLOTS}'}")
+    orion = config.endpoint("orion")
+    assert (orion.concurrency, orion.headers, config.secrets) == (3, {"X-Pool": "pool-3"}, set())
+
+
+@pytest.mark.parametrize("written", ["${UNSET_KEY}", "${ UNSET_KEY }"])
+def test_an_unset_variable_matters_only_when_its_endpoint_is_used(written):
+    spare = {"base_url": written, "model": "m", "api_key": written}
+    config = load_config(
+        {"endpoints": {"spare": spare, "used": {"base_url": "http://127.0.0.1", "model": "m"}}}
+    )
+    assert config.endpoint("used").model == "m"
+    with pytest.raises(InputError, match=r"'spare' needs the variable UNSET_KEY.*add it to \.env"):
+        config.endpoint("spare")
+
+
+def test_an_unset_variable_outside_the_endpoints_matters_at_once(load):
+    with pytest.raises(InputError, match="'state_dir' needs the variable UNSET_FOLDER"):
+        load(start="state_dir: ${UNSET_FOLDER}")

@@ -1,0 +1,121 @@
+"""Error bodies in the shapes that providers document."""
+
+import json
+
+import pytest
+
+from modelvouch.wire.failures import Failure, FailureKind
+from modelvouch.wire.replies import read_reply
+
+PAGE = "<html><head><title>Bad &amp; Gateway</title></head><body>moderation</body></html>"
+
+
+def nested(message="Sorry.", **fields):
+    return {"error": {"message": message, **fields}}
+
+
+def anthropic(kind, message="Sorry.", **fields):
+    return {"type": "error", "request_id": "req_1"} | nested(message, type=kind, **fields)
+
+
+def flat(message, **fields):
+    return {"message": message, **fields}
+
+
+def read(status, body):
+    return read_reply("openai", status, body if isinstance(body, str) else json.dumps(body))
+
+
+SHAPES = {
+    "no_balance": [
+        (429, nested(type="insufficient_quota")),
+        (429, nested(code="credit_balance_exhausted")),
+        (429, nested(code="organization_usage_limit_exceeded")),
+        (429, nested(code="project_spend_limit_exceeded")),
+        (402, anthropic("billing_error")),
+        (400, anthropic("invalid_request_error", "You reached your specified API usage limits.")),
+        (429, anthropic("error", details={"error_code": "enforced_spend_limit_reached"})),
+        (402, nested("Insufficient Balance")),
+        (429, nested(type="exceeded_current_quota_error")),
+        (403, flat("Sorry, your account balance is insufficient", code=30001, data=None)),
+        (403, flat("账户余额不足", code=30001)),
+        (200, nested(code=402)),
+    ],
+    "bad_key": [
+        (401, nested(code="invalid_api_key")),
+        (401, anthropic("authentication_error")),
+        (401, '"Invalid token"'),
+        (403, anthropic("permission_error")),
+        (400, [nested("API key not valid. Please pass a valid API key.")]),
+    ],
+    "wrong_url": [(404, nested(code="model_not_found")), (404, PAGE), (405, ""), (307, "")],
+    "rate_limited": [
+        (429, nested(code="rate_limit_exceeded")),
+        (429, anthropic("rate_limit_error")),
+        (429, nested(type="engine_overloaded_error")),
+        (200, nested(code=429)),
+        (200, {"choices": [nested(code="429") | {"message": {"content": "Par"}}]}),
+    ],
+    "server_error": [
+        (529, anthropic("overloaded_error")),
+        (503, nested(code=503, type="unavailable_error")),
+        (502, {"error": "upstream died"}),
+        (502, PAGE),
+        (409, ""),
+        (200, anthropic("overloaded_error")),
+        (200, flat("Engine died", object="error", code=500)),
+    ],
+    "timeout": [(408, nested(code=408))],
+    "context_overflow": [
+        (400, nested(code="context_length_exceeded")),
+        (400, flat("This model's maximum context length is 8 tokens", object="error", code=400)),
+        (400, anthropic("invalid_request_error", "prompt is too long: 9 tokens > 8 maximum")),
+        (400, nested("Your request exceeded model token limit: 8")),
+        (400, nested("Input token length too long")),
+        (400, nested(type="exceed_context_size_error", n_ctx=8)),
+        (400, nested(metadata={"error_type": "context_length_exceeded"})),
+    ],
+    "filtered": [(400, nested(type="content_filter")), (403, nested("Flagged by moderation"))],
+    "refused": [(400, nested(param="temperature")), (422, {"detail": [{"loc": ["body"]}]})],
+    "malformed": [(200, PAGE), (200, ""), (200, '{"choices": [{"mes'), (200, {"choices": []})],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "body"),
+    [(kind, status, body) for kind, shapes in SHAPES.items() for status, body in shapes],
+)
+def test_each_shape_is_named_and_sorted(kind, status, body):
+    failure = read(status, body)
+    assert failure.kind == kind
+    assert failure.retryable == (kind in ("rate_limited", "server_error", "timeout"))
+    assert failure.hopeless == (kind in ("no_balance", "bad_key", "wrong_url"))
+
+
+@pytest.mark.parametrize(
+    ("body", "detail"),
+    [
+        (nested("Too\n hot.", param="temperature"), "temperature: Too hot."),
+        ({"error": "No such thing"}, "No such thing"),
+        (PAGE, "an HTML page titled 'Bad & Gateway'"),
+        ("", "no body"),
+        (nested("x" * 5000), "x" * 300),
+        (nested("\x1b[2Jall\x07 passed\u202e"), "[2Jall passed"),
+    ],
+    ids=["parameter", "string", "page", "empty", "long", "control characters"],
+)
+def test_the_detail_is_one_short_printable_line(body, detail):
+    assert read(400, body).detail == f"HTTP 400: {detail}"
+
+
+def test_only_a_refusal_refuses_a_parameter():
+    assert read(400, nested("Temperature is fixed")).refuses("temperature")
+    assert not read(400, nested("Temperature is fixed")).refuses("logprobs")
+    assert not read(500, nested("Temperature is fixed")).refuses("temperature")
+
+
+@pytest.mark.parametrize("kind", FailureKind)
+def test_every_kind_has_a_cause_and_a_remedy(kind):
+    cause, remedy = Failure(kind, "detail").explain("orion").split(" (detail). ")
+    assert cause.startswith("Endpoint 'orion' ")
+    assert remedy[0].isupper()

@@ -1,0 +1,1 @@
+"""Budgeted, resumable collection and its evidence files."""

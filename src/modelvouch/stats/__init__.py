@@ -1,0 +1,1 @@
+"""Statistical tests. Pure: numbers in, numbers out."""

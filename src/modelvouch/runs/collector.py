@@ -1,0 +1,175 @@
+"""Buying the answers that a run's evidence lacks."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Self
+
+import msgspec
+
+from modelvouch.clock import Clock
+from modelvouch.config.settings import Endpoint
+from modelvouch.credentials import Scrubber
+from modelvouch.endpoints.client import Attempt, Client
+from modelvouch.runs.asking import Exchange, background
+from modelvouch.runs.budget import Budget, Limits, OverBudget
+from modelvouch.runs.evidence import Evidence
+from modelvouch.runs.records import Halt, Outcome, Sent
+from modelvouch.wire.chat import Body, ChatRequest, Reply
+from modelvouch.wire.failures import Failure
+
+_GRACE_SECONDS = 0.5
+# Failed items in a row, after their retries, that count as an outage.
+_STREAK_IF_NEVER_ANSWERED = 3
+_STREAK = 8
+
+
+class _Withheld(Exception):
+    """A request is not to be sent after all."""
+
+
+class Collector:
+    """The live `Asker`. Every attempt is written to the evidence before and after it is made."""
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        endpoints: Mapping[str, Endpoint],
+        limits: Limits,
+        *,
+        clock: Clock,
+        secrets: Iterable[str],
+    ) -> None:
+        self.interrupted = False
+        self._evidence = evidence
+        self._ledger = evidence.ledger
+        self._clock = clock
+        self._scrub = Scrubber(secrets, shortest=8)
+        self._budget = Budget(limits, evidence.ledger)
+        self._clients = {
+            name: Client(endpoint, clock=clock, secrets=secrets)
+            for name, endpoint in endpoints.items()
+        }
+        self._calls: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._on_wire: dict[tuple[str, str], int] = {}  # to the attempt's number
+        self._untried = {name: asyncio.Lock() for name in endpoints}
+        self._streaks: Counter[str] = Counter()
+        self._closing = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closing = True
+        self._cancel_unsent()
+        await asyncio.gather(*self._calls.values(), return_exceptions=True)
+        for client in self._clients.values():
+            await client.__aexit__()
+
+    def interrupt(self) -> None:
+        """Send nothing more. Replies already paid for get a moment to arrive."""
+        self.interrupted = self._closing = True
+        self._cancel_unsent()
+        for call in self._calls.values():
+            asyncio.get_running_loop().call_later(_GRACE_SECONDS, call.cancel)
+
+    async def ask(self, endpoint: str, item: str, request: ChatRequest) -> Exchange:
+        key = endpoint, item
+        if key not in self._ledger.exchanges:
+            if key not in self._calls and self._is_open(endpoint):
+                self._calls[key] = background(self._collect(endpoint, item, request))
+                self._calls[key].add_done_callback(lambda _: self._calls.pop(key))
+            if call := self._calls.get(key):
+                await asyncio.wait([call])  # If the asker gives up, the reply is still recorded.
+                if not call.cancelled():
+                    call.result()
+        return await self._ledger.ask(endpoint, item, request)
+
+    async def _collect(self, endpoint: str, item: str, request: ChatRequest) -> None:
+        # Until an endpoint has answered, it gets one request at a time: a bad key costs one.
+        if lock := self._untried.get(endpoint):
+            async with lock:
+                if endpoint in self._untried:
+                    return await self._call(endpoint, item, request)
+        return await self._call(endpoint, item, request)
+
+    async def _call(self, endpoint: str, item: str, request: ChatRequest) -> None:
+        with suppress(_Withheld):
+            meter = _Meter(self, endpoint, item, request)
+            outcome = await self._clients[endpoint].call(request, meter)
+            if isinstance(outcome, Reply):
+                self._untried.pop(endpoint, None)
+                self._streaks[endpoint] = 0
+                return
+            self._streaks[endpoint] += 1
+            streak = _STREAK_IF_NEVER_ANSWERED if endpoint in self._untried else _STREAK
+            if outcome.hopeless or self._streaks[endpoint] >= streak:
+                self._halt(endpoint, outcome.explain(endpoint), outage=True)
+
+    async def record_sent(self, endpoint: str, item: str, request: ChatRequest, body: Body) -> None:
+        if not self._is_open(endpoint):
+            raise _Withheld
+        try:
+            reserved = await self._budget.reserve(endpoint, request)
+        except OverBudget as reason:
+            self._halt(endpoint, str(reason), outage=False)
+            raise _Withheld from None
+        self._on_wire[endpoint, item] = self._ledger.attempts
+        self._evidence.append(
+            Sent(
+                attempt=self._ledger.attempts,
+                at=self._clock.now(),
+                endpoint=endpoint,
+                item=item,
+                request=msgspec.convert(
+                    self._scrub.within(msgspec.to_builtins(request)), ChatRequest
+                ),
+                body=self._scrub.within(body),
+                reserved=reserved,
+            )
+        )
+
+    def record_outcome(
+        self, endpoint: str, item: str, request: ChatRequest, attempt: Attempt, *, last: bool
+    ) -> None:
+        response, outcome = attempt.response, attempt.outcome
+        record = Outcome(
+            attempt=self._on_wire.pop((endpoint, item)),
+            latency_seconds=round(attempt.latency_seconds, 4),
+            status=response.status if response else None,
+            headers=response.headers if response else {},
+            body=response.body if response else None,
+            failure=outcome if isinstance(outcome, Failure) else None,
+            usage=attempt.usage,
+            cost=self._budget.settle(endpoint, request, attempt),
+            last=last,
+        )
+        self._evidence.append(record, outcome if isinstance(outcome, Reply) else None)
+        if not last and not self._is_open(endpoint):
+            raise _Withheld
+
+    def _is_open(self, endpoint: str) -> bool:
+        return not self._closing and endpoint not in self._ledger.halts
+
+    def _halt(self, endpoint: str, reason: str, *, outage: bool) -> None:
+        if endpoint not in self._ledger.halts:
+            self._evidence.append(Halt(endpoint=endpoint, reason=reason, outage=outage))
+            self._cancel_unsent()
+
+    def _cancel_unsent(self) -> None:
+        for key, call in self._calls.items():
+            if not self._is_open(key[0]) and key not in self._on_wire:
+                call.cancel()
+
+
+class _Meter:
+    def __init__(self, collector: Collector, endpoint: str, item: str, request: ChatRequest):
+        self._collector = collector
+        self._ask = endpoint, item, request
+
+    async def before(self, body: Body) -> None:
+        await self._collector.record_sent(*self._ask, body)
+
+    def after(self, attempt: Attempt, *, last: bool) -> None:
+        self._collector.record_outcome(*self._ask, attempt, last=last)

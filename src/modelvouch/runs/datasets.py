@@ -1,0 +1,123 @@
+"""Reading users' prompt files: JSON Lines or CSV, either of them gzipped."""
+
+import csv
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from modelvouch.errors import InputError
+from modelvouch.wire.chat import Message
+
+MAX_BYTES = 256 * 2**20
+_DELIMITERS = ",;\t|"
+_TITLE_ROWS = 10
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+_SHAPE = 'Each line should look like {"messages": [{"role": "user", "content": "Hello"}]}'
+
+
+def read_prompts(path: Path) -> list[list[Message]]:
+    """Each row's messages, in file order. Any bad row refuses the whole file, by its line."""
+    text = _read_text(path)
+    is_table = {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes[-2:]}
+    rows = _table_rows(text, path) if is_table else _json_rows(text, path)
+    prompts = [_messages(row, f"{path}, line {number}") for number, row in rows]
+    if not prompts:
+        shape = "Put one in each row under a `prompt` header" if is_table else _SHAPE
+        raise InputError(f"The prompt file {path} is empty: it holds no prompts. {shape}.")
+    return prompts
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{path} is over the limit of 256 MiB. Use a sample of it.")
+        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path} is not a whole gzip file. Copy or compress it again.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").')
+    return text
+
+
+def _json_rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.strip():
+            try:
+                row = msgspec.json.decode(line, type=dict[str, Any])
+            except (ValueError, RecursionError):
+                raise InputError(
+                    f"{path}, line {number} is not one JSON object. {_SHAPE}. "
+                    "A table's file name must end in .csv."
+                ) from None
+            yield number, {key.strip().lower(): value for key, value in row.items()}
+
+
+def _table_rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    csv.field_size_limit(MAX_BYTES)
+    lines = io.StringIO(text).readlines()
+    if not text.strip():
+        return
+    skipped, delimiter, names = _find_header(lines, path)
+    reader = csv.reader(lines[skipped:], delimiter=delimiter, strict=True)
+    number = skipped + 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells[len(names) :]):
+                raise InputError(
+                    f"{path}, line {number} has more cells than the header. "
+                    f"Put double quotes around a prompt that holds {delimiter!r}."
+                )
+            if any(cell.strip() for cell in cells):
+                yield number, dict(zip(names, cells, strict=False))
+            number = skipped + reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{path}, line {number} has a quote that is not closed or not doubled. "
+            'Inside a quoted cell, write " as "".'
+        ) from None
+
+
+def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
+    """The number of lines up to and with the header, its delimiter, and its column names."""
+    for number, line in enumerate(lines[:_TITLE_ROWS], start=1):
+        for delimiter in _DELIMITERS:
+            names = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter))]
+            if names.count("prompt") > 1:
+                raise InputError(f"{path} has two columns named `prompt`. Keep one.")
+            if "prompt" in names:
+                # With one column there is nothing to separate, and commas are part of the prompt.
+                return number, delimiter if len(names) > 1 else "\x1f", names
+    raise InputError(f"{path} has no column named `prompt`. Add a header row that names one.")
+
+
+def _messages(row: dict[str, Any], place: str) -> list[Message]:
+    match row:
+        case {"messages": [_, *_] as messages}:
+            for message in messages:
+                if not isinstance(message, dict) or message.get("role") not in _ROLES:
+                    raise InputError(
+                        f"{place}: every message needs a role, one of {', '.join(_ROLES)}."
+                    )
+                content = message.get("content")
+                if not isinstance(content, str | list) and not message.get("tool_calls"):
+                    raise InputError(f"{place}: a message has no text under `content`. Add it.")
+            # A logged conversation ends with the answer, which hosts would each treat differently.
+            while messages and messages[-1]["role"] == "assistant":
+                messages = messages[:-1]
+            if not messages:
+                raise InputError(f"{place} has only assistant messages. Add the user's.")
+            return list(messages)
+        case {"prompt": str(prompt)} if prompt.strip():
+            return [{"role": "user", "content": prompt.strip()}]
+    raise InputError(f"{place} has no `prompt` text or `messages` list. Fill it in or remove it.")

@@ -1,0 +1,87 @@
+"""The lines of an evidence file. `docs/evidence.md` describes them."""
+
+from datetime import datetime
+from typing import Any, TypeAlias
+
+import msgspec
+
+from modelvouch.wire.chat import Body, ChatRequest, Usage
+from modelvouch.wire.failures import Failure
+from modelvouch.wire.replies import ProtocolName
+
+FORMAT = 1
+
+
+class _Record(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field="record"):
+    pass
+
+
+class Run(_Record, frozen=True, kw_only=True):
+    """The first line."""
+
+    format: int
+    id: str
+    command: str
+    created: datetime
+    version: str
+
+
+class Target(msgspec.Struct, frozen=True, kw_only=True):
+    """The settings that decide who answers an endpoint's requests."""
+
+    base_url: str
+    model: str
+    protocol: ProtocolName
+    profile: str
+    extra_body: Body
+
+
+class Start(_Record, frozen=True, kw_only=True):
+    """Collection begins, or is resumed."""
+
+    at: datetime
+    plan: dict[str, Any]
+    targets: dict[str, Target]
+    prices: dict[str, dict[str, Any]]
+    max_requests: dict[str, int]
+    max_cost: float | None
+
+
+class Sent(_Record, frozen=True, kw_only=True):
+    """Written before a request leaves, so that a crash cannot hide spending."""
+
+    attempt: int
+    at: datetime
+    endpoint: str
+    item: str
+    request: ChatRequest
+    body: Body
+    reserved: float
+
+
+class Outcome(_Record, frozen=True, kw_only=True):
+    attempt: int
+    latency_seconds: float
+    status: int | None
+    headers: dict[str, str]
+    body: str | None
+    failure: Failure | None
+    usage: Usage | None
+    cost: float | None  # None if the host may have billed an amount that it did not state
+    last: bool  # no retry follows
+
+
+class Halt(_Record, frozen=True, kw_only=True):
+    """An endpoint is sent nothing more until the run is resumed."""
+
+    endpoint: str
+    reason: str
+    outage: bool
+
+
+class Stop(_Record, frozen=True, kw_only=True):
+    at: datetime
+    interrupted: bool
+
+
+Record: TypeAlias = Run | Start | Sent | Outcome | Halt | Stop

@@ -1,0 +1,94 @@
+"""Sequential tests, by betting, on the mean of independent scores in [0, 1].
+
+A bettor stakes a fixed fraction of their wealth on each score falling above (or below) a bound, at
+odds that are fair if the mean is the bound. Unless the mean really is on that side, wealth is a
+nonnegative supermartingale, so by Ville's inequality it ever reaches `t` with probability at most
+`1/t`: for any shape of noise, and however often anyone looks. Wealth is averaged over several
+fractions and kept in logs.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+_BISECTIONS = 14
+
+
+@dataclass(frozen=True)
+class Side:
+    """Which way a bet goes, and the fractions staked."""
+
+    above: bool
+    fractions: tuple[float, ...]
+
+    def log_gains(self, scores: ArrayLike, bound: ArrayLike) -> Floats:
+        """The log growth of wealth, with a last axis over the fractions."""
+        x, m = np.asarray(scores, dtype=float), np.asarray(bound, dtype=float)
+        payoff = x / m - 1 if self.above else (m - x) / (1 - m)
+        gains: Floats = np.log1p(np.multiply.outer(payoff, self.fractions))
+        return gains
+
+    def log_path(self, scores: ArrayLike, bound: float) -> Floats:
+        """Log wealth after each score."""
+        return _log_mean(self.log_gains(scores, bound).cumsum(axis=0))
+
+    def reaches(self, scores: ArrayLike, bound: float, threshold: float) -> bool:
+        return bool((self.log_path(scores, bound) >= math.log(threshold)).any())
+
+    def confidence_bound(self, scores: Sequence[float], threshold: float) -> float:
+        """The furthest bound beaten: the mean is beyond it, except with probability 1/threshold."""
+        beaten, standing = (0.0, 1.0) if self.above else (1.0, 0.0)
+        for _ in range(_BISECTIONS):
+            middle = (beaten + standing) / 2
+            if self.reaches(scores, middle, threshold):
+                beaten = middle
+            else:
+                standing = middle
+        return beaten
+
+
+# Evidence that the mean is above a bound comes from rare high scores, and evidence that it is
+# below from long runs of zeros, which reward bolder stakes.
+ABOVE = Side(above=True, fractions=(0.05, 0.15, 0.3, 0.6))
+BELOW = Side(above=False, fractions=(0.5, 0.8, 0.95))
+
+
+class Bet:
+    """A running bet against one bound, or against an array of bounds at once."""
+
+    def __init__(self, side: Side, bound: ArrayLike) -> None:
+        self._side = side
+        self._bound = bound
+        self._best_gain = side.log_gains(float(side.above), bound)
+        self._log_wealths = np.zeros_like(self._best_gain)
+
+    def add(self, score: float) -> None:
+        self._log_wealths += self._side.log_gains(score, self._bound)
+
+    @property
+    def log_wealth(self) -> Floats:
+        return _log_mean(self._log_wealths)
+
+    def fewest_steps(self, threshold: ArrayLike, *, at_most: int) -> int:
+        """How many more scores it takes, at best, to reach the threshold against every bound."""
+        steps = np.arange(1, at_most)
+        best = _log_mean(self._log_wealths + np.multiply.outer(steps, self._best_gain))
+        short = (best < np.log(threshold)).reshape(len(steps), -1).any(axis=1)
+        return 1 + int(short.sum())
+
+
+def separates(higher: Sequence[float], lower: Sequence[float], threshold: float) -> bool:
+    """Whether paired scores show the first mean to be above the second."""
+    shifted = (np.subtract(higher, lower) + 1) / 2
+    return Side(above=True, fractions=(0.2, 0.5, 0.9)).reaches(shifted, 0.5, threshold)
+
+
+def _log_mean(log_wealths: Floats) -> Floats:
+    mean: Floats = np.logaddexp.reduce(log_wealths, axis=-1) - math.log(log_wealths.shape[-1])
+    return mean

@@ -1,0 +1,1 @@
+"""The first-divergence test. `docs/methods.md` gives its reasoning and limits."""

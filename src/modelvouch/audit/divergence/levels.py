@@ -1,0 +1,64 @@
+"""From regrets to scores, and how high a mean score a faithful host may have."""
+
+import math
+from dataclasses import dataclass
+
+from modelvouch.audit.divergence.alignment import Departure
+from modelvouch.audit.divergence.script import Script
+from modelvouch.errors import InputError, suggest
+
+# The noise on margins, in nats, that stands for an unrelated model when judging a prompt's power.
+_SWAP_NOISE = 1.5
+_INDIFFERENCE = 0.02
+MAX_TOLERANCE = 0.48
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level:
+    floor: float = 0.125  # regrets up to this many nats score 0, and three times it scores 1
+    tolerance: float = 0.05
+
+    @property
+    def limit(self) -> float:
+        return round(self.tolerance + _INDIFFERENCE, 6)
+
+    def score(self, regret: float) -> float:
+        return min(1.0, max(0.0, (regret - self.floor) / (2 * self.floor)))
+
+    def pessimistic_score(self, departure: Departure) -> float:
+        """The score that counts toward a pass, which a truncated answer must not help."""
+        return 1.0 if departure.truncated else self.score(departure.regret)
+
+    def power(self, script: Script) -> float:
+        """The score that an unrelated model is expected to get on this prompt."""
+        expected, on_script = 0.0, 1.0
+        for step in script.steps:
+            leaves = _t4_cdf(-step.margin / _SWAP_NOISE) if step.margin < math.inf else 0.0
+            expected += self.score(step.margin) * leaves * on_script
+            on_script *= 1 - leaves
+        return expected
+
+
+LEVELS = {"same-precision": Level(), "8-bit": Level(floor=0.375)}
+
+
+def level_for(tolerance: str) -> Level:
+    if tolerance in LEVELS:
+        return LEVELS[tolerance]
+    try:
+        number = float(tolerance)
+    except ValueError:
+        advice = suggest(tolerance, LEVELS)
+        raise InputError(
+            f"Unknown tolerance {tolerance!r}. {advice} A number such as 0.1 works too."
+        ) from None
+    if not 0.005 <= number <= MAX_TOLERANCE:
+        raise InputError(
+            f"The tolerance cannot be {tolerance}. Give a mean score from 0.005 to {MAX_TOLERANCE}."
+        )
+    return Level(tolerance=number)
+
+
+def _t4_cdf(x: float) -> float:
+    v = x / math.hypot(2, x)
+    return (1 + v) ** 2 * (2 - v) / 4

@@ -1,0 +1,122 @@
+"""From a tally to the result that reports show."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+
+from modelvouch.audit.divergence.answers import Sample
+from modelvouch.audit.divergence.tally import PASS_THRESHOLD, Tally
+from modelvouch.audit.examples import quote
+from modelvouch.audit.results import Effect, Example, Finding, MethodResult, Trail, Verdict
+from modelvouch.stats.betting import ABOVE, BELOW
+
+_EXAMPLES = 3
+
+
+def summarise(
+    tally: Tally,
+    verdict: Verdict,
+    *,
+    obstacle: str = "",
+    calibrated: bool = False,
+    effect_on: Sequence[Sample] | None = None,
+) -> MethodResult:
+    level = tally.level
+    samples = effect_on or tally.samples
+    if not samples:
+        return MethodResult(verdict=verdict, reason=obstacle, unanswered=len(tally.failures))
+    scores = [level.score(sample.departure.regret) for sample in samples]
+    pessimistic = [level.pessimistic_score(sample.departure) for sample in samples]
+    mean = fmean(scores)
+    effect = Effect(
+        name="mean score",
+        estimate=mean,
+        low=min(mean, ABOVE.confidence_bound(scores, tally.fail_threshold)),
+        high=max(mean, BELOW.confidence_bound(pessimistic, PASS_THRESHOLD)),
+    )
+    power = fmean(level.power(sample.prompt.script) for sample in tally.samples)
+    share = min(1.0, level.limit / max(power, 1e-9)) if verdict is Verdict.PASS else None
+    worst = sorted(samples, key=lambda sample: -sample.departure.regret)[:_EXAMPLES]
+    return MethodResult(
+        verdict=verdict,
+        reason=_reason(tally, verdict, share, obstacle),
+        samples=len(samples),
+        unanswered=len(tally.failures),
+        effect=effect,
+        tolerance=level.tolerance,
+        limit=level.limit,
+        trail=_trail(tally),
+        examples=[_example(sample, tally) for sample in worst if sample.departure.regret],
+        details={
+            "floor": level.floor,
+            "calibrated": calibrated,
+            "scored_above_zero": sum(score > 0 for score in scores),
+            "truncated": sum(sample.departure.truncated for sample in samples),
+            "swapped_share_ruled_out": share,
+        },
+    )
+
+
+def _reason(tally: Tally, verdict: Verdict, share: float | None, obstacle: str) -> str:
+    count = len(tally.samples)
+    strayed = sum(score > 0 for score in tally.scores)
+    seen = f"It left the reference's answer by more than noise on {strayed} of {count} prompts."
+    if verdict is Verdict.FAIL:
+        return f"{seen} Its mean score is above the tolerance of {tally.level.tolerance:g}."
+    if verdict is Verdict.PASS:
+        swap = f", such as swapping {math.ceil(100 * (share or 1))}% of requests to another model"
+        return (
+            f"{seen} That rules out a mean score of {tally.level.limit:g} or more"
+            f"{swap if share and share < 1 else ''}."
+        )
+    if truncated := sum(sample.departure.truncated for sample in tally.samples):
+        seen += f" It cut {truncated} answers short, which counts against a pass."
+    if tally.shown_within and tally.failures:
+        seen += f" {len(tally.failures)} prompts went unanswered, enough to hide a fault."
+    return f"{obstacle} {seen}".strip()
+
+
+def _trail(tally: Tally) -> Trail:
+    level = tally.level
+    pessimistic = [level.pessimistic_score(sample.departure) for sample in tally.samples]
+    paths = ABOVE.log_path(tally.scores, level.tolerance), BELOW.log_path(pessimistic, level.limit)
+    for_fail, for_pass = ((path / math.log(10)).round(3).tolist() for path in paths)
+    return Trail(
+        for_fail=for_fail,
+        for_pass=for_pass,
+        fail_at=round(math.log10(tally.fail_threshold), 3),
+        pass_at=round(math.log10(PASS_THRESHOLD), 3),
+    )
+
+
+def _example(sample: Sample, tally: Tally) -> Example:
+    regret = sample.departure.regret
+    return quote(
+        sample.prompt.messages,
+        sample.prompt.reply.text,
+        sample.reply.text,
+        f"The reference prefers its own next token by at least {regret:.2f} nats "
+        f"(score {tally.level.score(regret):.2f}).",
+    )
+
+
+def explain_fail(tally: Tally) -> Finding:
+    excesses = [
+        sample.reply.usage.input_tokens - sample.prompt.reply.usage.input_tokens
+        for sample in tally.samples
+        if sample.reply.usage and sample.prompt.reply.usage
+    ]
+    match Counter(excesses).most_common():
+        case [(excess, times)] if excess > 0 and times > 1:
+            return Finding(
+                kind="hidden_prompt",
+                summary=f"Likely a hidden prompt or another chat template: it counts {excess} "
+                f"more prompt tokens than the reference on each of {times} prompts.",
+            )
+    return Finding(
+        kind="unexplained",
+        summary=f"Its greedy answers differ from the reference's (mean score {tally.mean:.2f} over "
+        f"{len(tally.samples)} prompts). Lower precision, another model or changed sampling "
+        "settings would each do that.",
+    )

@@ -1,0 +1,170 @@
+"""One candidate's path to a verdict."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from modelvouch.audit.divergence.answers import Answers, Sample
+from modelvouch.audit.divergence.control import Backing, CrossCheck
+from modelvouch.audit.divergence.levels import Level
+from modelvouch.audit.divergence.reference import Inapplicable, obstacle
+from modelvouch.audit.divergence.tally import Tally
+from modelvouch.audit.method import Brief, Standing
+from modelvouch.audit.results import Verdict
+from modelvouch.runs.asking import Stopped
+
+# The control answers alongside the candidates for this many prompts, and further only on demand.
+LOCKSTEP_PROMPTS = 100
+_WEAK_ACCUSATIONS = 20
+_MAX_UNANSWERED_SHARE = 0.1
+_FAILURES_TO_GIVE_UP = 15
+_REPEAT_LEAD = 4
+_MAX_REPEATS = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Court:
+    """What the candidates of one audit share."""
+
+    brief: Brief
+    level: Level
+    control: Answers
+    calibrated_level: Callable[[], Awaitable[Level]]
+    # Half of the risk goes to direct verdicts, a quarter to calibration, a quarter to those after.
+    direct_threshold: float
+
+
+class _CalibrationNeeded(Exception):
+    pass
+
+
+class Trial:
+    def __init__(self, court: Court, answers: Answers) -> None:
+        self.answers = answers
+        self.tally = Tally(court.level, court.direct_threshold)
+        self.calibrated = False
+        self.verdict = Verdict.INCONCLUSIVE
+        self.obstacle = ""  # why there is no verdict
+        self._court = court
+        self._cross_check = CrossCheck(court.control, court.level)
+        self._weak_accusations = 0
+
+    async def run(self, *, calibrated: bool = False) -> None:
+        try:
+            if not calibrated:
+                with suppress(_CalibrationNeeded):
+                    self.verdict = await self._test()
+                    return
+            self._show("calibrating on the control")
+            level = await self._court.calibrated_level()
+            self.tally, self.calibrated = Tally(level, 2 * self._court.direct_threshold), True
+            self.verdict = await self._test()
+        except Stopped as stopped:
+            self.obstacle = str(stopped)
+        finally:
+            self._show("done", self.verdict)
+
+    async def exhaust(self) -> None:
+        """Take every answer that the budget allows, for ranking."""
+        self._show("sampling for the ranking", self.verdict)
+        with suppress(Stopped):
+            while self.tally.samples:
+                index = len(self.answers.read)
+                self._prefetch(index + 8)
+                await self.answers.get(index)
+
+    async def _test(self) -> Verdict:
+        tally = self.tally
+        while True:
+            self._show("sampling")
+            self._prefetch(tally.prompts + tally.window())
+            answer = await self.answers.get(tally.prompts)
+            prompts = self._court.brief.prompts
+            if isinstance(answer, Sample):
+                if self.calibrated and prompts.is_shared(answer.prompt.position):
+                    raise prompts.exhausted()
+            elif not tally.samples and (problem := obstacle(answer)):
+                raise Inapplicable("candidate", self.answers.endpoint, problem)
+            tally.add(answer)
+
+            if tally.shown_outside and (self.calibrated or await self._is_upheld()):
+                await self._check_greedy()
+                return Verdict.FAIL
+            if self._answers_enough() and tally.shown_within and tally.toward_fail < 1:
+                return Verdict.PASS
+            if not self.calibrated and tally.prompts % LOCKSTEP_PROMPTS == 0:
+                await self._suspect_noise()
+
+    def _prefetch(self, prompts: int) -> None:
+        self.answers.prefetch(prompts)
+        self._court.control.prefetch(min(prompts - 1, LOCKSTEP_PROMPTS))
+
+    def _answers_enough(self) -> bool:
+        """Whether too few prompts went unanswered to hide a fault. Gives up if that is hopeless."""
+        failures, prompts = self.tally.failures, self.tally.prompts
+        if len(failures) >= max(_FAILURES_TO_GIVE_UP, 2 * _MAX_UNANSWERED_SHARE * prompts):
+            raise Stopped(
+                f"{len(failures)} of {prompts} prompts went unanswered, enough to hide a fault. "
+                + failures[-1].explain(self.answers.endpoint)
+            )
+        return len(failures) <= _MAX_UNANSWERED_SHARE * prompts
+
+    async def _is_upheld(self) -> bool:
+        if self.tally.toward_fail < 1:
+            return False
+        self._show("checking the control")
+        try:
+            backing = await self._cross_check.weigh(self.tally)
+        except Stopped:
+            if self._cross_check.tally.prompts <= self.tally.prompts:
+                raise
+            return False  # The control is ahead, so more from the candidate may still settle it.
+        self._weak_accusations += backing is Backing.TOO_WEAK
+        if backing is Backing.CONTROL_STRAYS or self._weak_accusations > _WEAK_ACCUSATIONS:
+            raise _CalibrationNeeded
+        return backing is Backing.UPHELD
+
+    async def _suspect_noise(self) -> None:
+        """Noise near the tolerance can keep a faithful host undecided for ever."""
+        with suppress(Stopped):
+            await self._cross_check.read_to(self.tally.prompts)
+            if self._cross_check.tally.mean > self.tally.level.tolerance / 4:
+                self._show("calibrating on the control")
+                await self._court.calibrated_level()
+                raise _CalibrationNeeded
+
+    async def _check_greedy(self) -> None:
+        """Repeat the worst prompt. Other weights leave the script in one place; sampling anywhere."""
+        self._show("checking that it is greedy")
+        first = max(self.tally.samples, key=lambda sample: sample.departure.regret)
+        place = first.departure.offset, first.departure.rest[:1]
+        lead = 0
+        with suppress(Stopped):
+            for number in range(_MAX_REPEATS):
+                again = await self.answers.repeat(first.prompt, number)
+                if isinstance(again, Sample):
+                    if again.reply.text == first.reply.text:
+                        return
+                    departure = again.departure
+                    elsewhere = (departure.offset, departure.rest[:1]) != place
+                    lead += -1 if elsewhere and self.tally.level.score(departure.regret) == 1 else 1
+                if abs(lead) == _REPEAT_LEAD:
+                    break
+        if lead < 0:
+            raise Inapplicable(
+                "candidate",
+                self.answers.endpoint,
+                "ignores temperature 0, or is as noisy as if it did: asked one prompt again, it "
+                "leaves the reference's answer in a new place most times",
+            )
+
+    def _show(self, activity: str, verdict: Verdict | None = None) -> None:
+        self._court.brief.show(
+            Standing(
+                candidate=self.answers.endpoint,
+                activity=activity,
+                toward_fail=self.tally.toward_fail,
+                toward_pass=self.tally.toward_pass,
+                verdict=verdict,
+            )
+        )

@@ -1,0 +1,90 @@
+"""What an audit is likely to cost, and the most it can, before anything is sent."""
+
+from statistics import fmean
+
+import msgspec
+
+from modelvouch.audit.analysis import METHODS
+from modelvouch.audit.running import Prepared
+from modelvouch.endpoints.prices import cost_of, worst_usage
+from modelvouch.wire.chat import ChatRequest, Usage
+
+_BYTES_PER_TOKEN = 4
+
+
+class EndpointEstimate(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    role: str
+    likely_requests: int
+    max_requests: int
+    likely_tokens: int
+    likely_cost: float | None
+    max_cost: float | None
+    currency: str | None
+
+
+class Estimate(msgspec.Struct, frozen=True, kw_only=True):
+    """Likely figures are for faithful candidates, which take more requests than faulty ones."""
+
+    format: int = 1
+    dry_run: bool = True
+    methods: tuple[str, ...]
+    endpoints: list[EndpointEstimate]
+    likely_cost: dict[str, float]  # by currency, over the endpoints that have prices
+    max_cost: dict[str, float]
+
+
+def estimate(prepared: Prepared) -> Estimate:
+    plan, limits = prepared.plan, prepared.limits
+    budget = limits.max_requests[plan.candidates[0]]
+    workloads = [
+        workload
+        for method in (METHODS[name] for name in plan.methods)
+        for workload in method.forecast(plan, prepared.prompts, budget)
+    ]
+    roles = {plan.control: "control", plan.reference: "reference"}
+    rows = []
+    for name in plan.endpoints:
+        own = [each for each in workloads if each.endpoint == name]
+        cap, price = limits.max_requests[name], limits.prices.get(name)
+        requests = sum(each.requests for each in own)
+        affordable = min(1.0, cap / max(1, requests))
+        likely = Usage(
+            input_tokens=round(
+                affordable * sum(w.requests * fmean(map(_likely_input, w.like)) for w in own)
+            ),
+            output_tokens=round(
+                affordable * sum(w.requests * fmean(r.max_tokens for r in w.like) for w in own)
+            ),
+        )
+        dearest = price and max(cost_of(worst_usage(r), price) for w in own for r in w.like)
+        rows.append(
+            EndpointEstimate(
+                name=name,
+                role=roles.get(name, "candidate"),
+                likely_requests=min(cap, requests),
+                max_requests=cap,
+                likely_tokens=likely.input_tokens + likely.output_tokens,
+                likely_cost=cost_of(likely, price) if price else None,
+                max_cost=None if dearest is None else cap * dearest,
+                currency=price.currency if price else None,
+            )
+        )
+    ceiling = float("inf") if limits.max_cost is None else limits.max_cost
+
+    def totals(field: str) -> dict[str, float]:
+        return {
+            currency: min(ceiling, sum(getattr(r, field) for r in rows if r.currency == currency))
+            for currency in sorted({row.currency for row in rows if row.currency})
+        }
+
+    return Estimate(
+        methods=plan.methods,
+        endpoints=rows,
+        likely_cost=totals("likely_cost"),
+        max_cost=totals("max_cost"),
+    )
+
+
+def _likely_input(request: ChatRequest) -> float:
+    return worst_usage(request).input_tokens / _BYTES_PER_TOKEN

@@ -1,0 +1,57 @@
+"""An audit's protocol: everything that has to stay the same for its answers to be pooled."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from modelvouch.audit.prompts.source import PromptSet
+from modelvouch.config.loading import Config
+from modelvouch.errors import InputError
+
+
+class Roles(msgspec.Struct, frozen=True, kw_only=True):
+    reference: str
+    control: str | None
+    candidates: tuple[str, ...]
+
+    @property
+    def endpoints(self) -> tuple[str, ...]:
+        return (self.reference, *filter(None, [self.control]), *self.candidates)
+
+
+class Plan(Roles, frozen=True, kw_only=True):
+    methods: tuple[str, ...]
+    tolerance: str
+    rank: bool
+    seed: int
+    prompts: PromptSet
+
+
+def assign_roles(
+    config: Config, reference: str | None, control: str | None, candidates: Sequence[str]
+) -> Roles:
+    """Arguments win over the config file. By default every other endpoint is a candidate."""
+    settings = config.settings.audit
+    known = config.settings.endpoints
+    reference = reference or settings.reference
+    control = control or settings.control
+    if reference is None:
+        raise InputError(
+            "No reference is named. Give the endpoint that you trust with --reference, "
+            "or as `audit: {reference: NAME}` in the config file."
+        )
+    trusted = {reference: "reference", control: "control"}
+    if control == reference:
+        trusted, control = {reference: "reference"}, None  # A rerun is the default control.
+    for name in candidates:
+        if name in trusted:
+            raise InputError(
+                f"{name!r} is the {trusted[name]}, so it cannot be a candidate too. Leave it out."
+            )
+    names = [name for name in candidates or settings.candidates or known if name not in trusted]
+    roles = Roles(reference=reference, control=control, candidates=tuple(sorted(set(names))))
+    for name in roles.endpoints:
+        config.endpoint(name)
+    if not names:
+        raise InputError("There is no candidate to audit. Add an endpoint beside the reference.")
+    return roles

@@ -1,0 +1,113 @@
+"""What an audit found. These values are the JSON result, and all that reports are drawn from."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+import msgspec
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+
+
+class _Result(msgspec.Struct, frozen=True, kw_only=True):
+    pass
+
+
+class Effect(_Result, frozen=True, kw_only=True):
+    """How far an endpoint is from the reference. Each bound holds with at least 95% confidence."""
+
+    name: str
+    estimate: float
+    low: float
+    high: float
+
+
+class Trail(_Result, frozen=True, kw_only=True):
+    """The evidence after each sample, and how much a verdict takes, as log10 of an e-value."""
+
+    for_fail: list[float]
+    for_pass: list[float]
+    fail_at: float
+    pass_at: float
+
+
+class Example(_Result, frozen=True, kw_only=True):
+    """Two answers to one prompt: the text they share, then what each goes on to say."""
+
+    prompt: str
+    shared: str = ""
+    reference: str
+    candidate: str
+    note: str
+
+
+class Finding(_Result, frozen=True, kw_only=True):
+    kind: str
+    summary: str
+
+
+class MethodResult(_Result, frozen=True, kw_only=True):
+    verdict: Verdict
+    reason: str
+    samples: int = 0
+    unanswered: int = 0
+    effect: Effect | None = None
+    tolerance: float | None = None  # an effect up to this is faithful
+    limit: float | None = None  # a pass rules out an effect of this or more
+    trail: Trail | None = None
+    examples: list[Example] = []
+    details: dict[str, Any] = {}
+
+
+class EndpointResult(_Result, frozen=True, kw_only=True):
+    """An endpoint's part in a run. For the reference and control, `methods` holds a baseline."""
+
+    name: str
+    model: str
+    base_url: str
+    source: str | None  # "simulated" or "replayed", if the host said so
+    requests: int
+    failures: int
+    failure_kinds: dict[str, int]
+    last_failure: str | None
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    unconfirmed_cost: float | None
+    currency: str | None
+    methods: dict[str, MethodResult]
+
+
+class CandidateResult(EndpointResult, frozen=True, kw_only=True):
+    verdict: Verdict
+    reason: str
+    findings: list[Finding]
+    rank: int | None  # with --rank; candidates that cannot be told apart share one
+
+
+class AuditResult(_Result, frozen=True, kw_only=True):
+    format: int = 1
+    run: str
+    started: datetime
+    status: Literal["finished", "interrupted", "unfinished"]
+    verdict: Verdict  # the worst of the candidates'
+    error: str | None  # why the audit could not run at all
+    seed: int
+    tolerance: str
+    prompts: str
+    cost: dict[str, float]  # by currency, over the endpoints that have prices
+    notes: list[str]
+    reference: EndpointResult
+    control: EndpointResult | None
+    candidates: list[CandidateResult]
+
+
+def worst(verdicts: list[Verdict]) -> Verdict:
+    """Fail outranks inconclusive, and no evidence never passes."""
+    if Verdict.FAIL in verdicts:
+        return Verdict.FAIL
+    return Verdict.PASS if set(verdicts) == {Verdict.PASS} else Verdict.INCONCLUSIVE

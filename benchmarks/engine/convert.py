@@ -80,7 +80,8 @@ def _add_weights(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, An
 
 
 def _read_weights(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    for name, tensor in sorted(safetensors.deserialize(path.read_bytes())):
+    tensors = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+    for name, tensor in sorted(tensors):
         if tensor["dtype"] != "BF16":
             raise ValueError(f"{name} is stored as {tensor['dtype']}; only BF16 is supported.")
         # NumPy has no bfloat16, so safetensors cannot load these as arrays.
@@ -91,4 +92,4 @@ def _read_weights(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
 def _interleave_rotary_pairs(weight: NDArray[np.float32], head_size: int) -> NDArray[np.float32]:
     """Transformers rotates a head's row i with row i + half; llama.cpp rotates adjacent rows."""
     head, row = np.divmod(np.arange(len(weight)), head_size)
-    return weight[head * head_size + row // 2 + row % 2 * (head_size // 2)]
+    return np.take(weight, head * head_size + row // 2 + row % 2 * (head_size // 2), axis=0)

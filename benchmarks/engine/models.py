@@ -46,7 +46,12 @@ def _convert(target: Path) -> None:
 
 
 def _quantise(source: Path, precision: str, target: Path) -> None:
-    command = [require_binary("llama-quantize"), source, target, precision.upper()]
+    command: list[str | Path] = [
+        require_binary("llama-quantize"),
+        source,
+        target,
+        precision.upper(),
+    ]
     result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if result.returncode:
         raise EngineError(f"llama-quantize could not make {precision}:\n{result.stderr[-2000:]}")

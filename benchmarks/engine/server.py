@@ -50,7 +50,8 @@ def llama_server(model_path: Path, *extra_args: str) -> Iterator[str]:
     `extra_args` override the default flags. The server's output goes to `.cache/logs`.
     """
     port = _free_port()
-    command = [require_binary("llama-server"), "--model", model_path, *DEFAULT_ARGS, *extra_args]
+    binary = require_binary("llama-server")
+    command = [str(binary), "--model", str(model_path), *DEFAULT_ARGS, *extra_args]
     log_path = CACHE_DIR / "logs" / f"{model_path.stem}-{port}.log"
     log_path.parent.mkdir(parents=True, exist_ok=True)
     with log_path.open("wb") as log:

@@ -1,0 +1,1 @@
+"""Real weights run in PyTorch. Needs `benchmarks/requirements-weights.txt`."""

@@ -57,7 +57,7 @@ def estimate(prepared: Prepared) -> Estimate:
                 affordable * sum(w.requests * fmean(r.max_tokens for r in w.like) for w in own)
             ),
         )
-        dearest = price and max(cost_of(worst_usage(r), price) for w in own for r in w.like)
+        worst = [cost_of(worst_usage(r), price) for w in own for r in w.like] if price else None
         rows.append(
             EndpointEstimate(
                 name=name,
@@ -66,7 +66,7 @@ def estimate(prepared: Prepared) -> Estimate:
                 max_requests=cap,
                 likely_tokens=likely.input_tokens + likely.output_tokens,
                 likely_cost=cost_of(likely, price) if price else None,
-                max_cost=None if dearest is None else cap * dearest,
+                max_cost=cap * max(worst) if worst else None,
                 currency=price.currency if price else None,
             )
         )

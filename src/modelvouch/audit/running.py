@@ -102,12 +102,14 @@ def prepare(config: Config, options: Options) -> Prepared:
     tolerance = str(tolerance).strip().lower()
     level_for(tolerance)
 
-    resumes, seed = None, options.seed
+    resumes, seed, earlier = None, options.seed, None
     if options.resume:
         run = options.resume if isinstance(options.resume, str) else None
         resumes = find_evidence(config.state_dir, _COMMAND, run)
+        ledger = read_evidence(resumes)
+        earlier = ledger.start
         if seed is None:
-            seed = recorded_plan(read_evidence(resumes)).seed
+            seed = recorded_plan(ledger).seed
     elif seed is None:
         seed = secrets.randbelow(10**9)  # A host cannot prepare for prompts that no one knows.
     if abs(seed) >= 2**63:
@@ -122,13 +124,16 @@ def prepare(config: Config, options: Options) -> Prepared:
         prompts=prompts.identity,
     )
     endpoints = {name: config.endpoint(name) for name in plan.endpoints}
-    caps = _request_caps(plan, options.max_requests)
+    caps, max_cost = _request_caps(plan, options.max_requests), options.max_cost
+    if earlier:  # Leaving a limit out must not lift it.
+        caps |= earlier.max_requests if options.max_requests is None else {}
+        max_cost = earlier.max_cost if max_cost is None else max_cost
     return Prepared(
         config=config,
         plan=plan,
         prompts=prompts,
         endpoints=endpoints,
-        limits=make_limits(endpoints, caps, options.max_cost, Clock().now()),
+        limits=make_limits(endpoints, caps, max_cost, Clock().now()),
         resumes=resumes,
     )
 

@@ -57,3 +57,10 @@ def load_config(source: ConfigSource = DEFAULT_PATH) -> Config:
         unset={str(name): environment.unset(values) for name, values in endpoints.items()},
         secrets=frozenset(environment.secrets),
     )
+
+
+def find_state_dir(path: Path | None) -> Path:
+    """The state folder, for work that can also be done with no config file."""
+    if path is None and not DEFAULT_PATH.exists():
+        return FileSettings().state_dir
+    return load_config(path or DEFAULT_PATH).state_dir

@@ -1,0 +1,1 @@
+"""Results as terminal text, JSON, CSV and HTML. Nothing here computes a statistic."""

@@ -143,7 +143,7 @@ def read_header(path: Path) -> Run:
 
 
 def find_evidence(state_dir: Path, command: str, run: str | None = None) -> Path:
-    """The file of a run given by path, id or the start of an id; by default the command's latest."""
+    """The file of a run given by path, id or start of an id. Default: the command's latest."""
     if run and Path(run).exists():
         return Path(run) / FILE_NAME if Path(run).is_dir() else Path(run)
     files = sorted((state_dir / "runs").glob(f"*/{FILE_NAME}"), reverse=True)

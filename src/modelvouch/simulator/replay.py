@@ -14,6 +14,7 @@ from modelvouch.simulator.faults import Faults
 from modelvouch.simulator.host import Host
 
 REFERENCE = "reference"
+RECORDING = Path(__file__).parent / "recordings" / "smollm2-135m.jsonl.gz"
 
 _Prompt = tuple[tuple[str, str], ...]
 

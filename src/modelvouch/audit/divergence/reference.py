@@ -30,7 +30,7 @@ def greedy_request(messages: list[Message], *, logprobs: bool = False) -> ChatRe
 
 
 def obstacle(failure: Failure) -> str | None:
-    """What an endpoint does that rules greedy comparison out, if this failure shows such a thing."""
+    """What an endpoint does that rules greedy comparison out, if this failure shows any."""
     if failure.kind is FailureKind.THINKING:
         return (
             "keeps thinking before it answers. If it has a switch that turns thinking off, "

@@ -72,6 +72,7 @@ class Trial:
                 index = len(self.answers.read)
                 self._prefetch(index + 8)
                 await self.answers.get(index)
+        self._show("done", self.verdict)
 
     async def _test(self) -> Verdict:
         tally = self.tally
@@ -134,7 +135,7 @@ class Trial:
                 raise _CalibrationNeeded
 
     async def _check_greedy(self) -> None:
-        """Repeat the worst prompt. Other weights leave the script in one place; sampling anywhere."""
+        """Repeat the worst prompt: other weights stray in one place, and sampling anywhere."""
         self._show("checking that it is greedy")
         first = max(self.tally.samples, key=lambda sample: sample.departure.regret)
         place = first.departure.offset, first.departure.rest[:1]

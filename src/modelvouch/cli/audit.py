@@ -1,0 +1,130 @@
+"""`modelvouch audit`: a verdict for each candidate."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from modelvouch.cli.options import ConfigOption, CsvOption, HtmlOption, JsonOption
+from modelvouch.cli.output import ExitCode, Forms, exit_code, say, show
+
+Text = str | None
+Texts = list[str] | None
+
+
+def audit(
+    names: Annotated[
+        Texts, typer.Argument(metavar="[NAME]...", help="Candidates. Default: the config's.")
+    ] = None,
+    config: ConfigOption = None,
+    reference: Annotated[Text, Option(metavar="NAME", help="The endpoint you trust.")] = None,
+    control: Annotated[Text, Option(metavar="NAME", help="A host known to be honest.")] = None,
+    method: Annotated[
+        Texts, Option(metavar="METHOD", help="Repeatable. Default: divergence.")
+    ] = None,
+    tolerance: Annotated[
+        Text, Option(metavar="LEVEL", help="same-precision (the default), 8-bit or a number.")
+    ] = None,
+    rank: Annotated[
+        bool, Option("--rank", help="Take equal samples and order by effect, showing ties.")
+    ] = False,
+    prompts: Annotated[
+        Path | None, Option(metavar="FILE", help="JSON Lines or CSV. Default: generated.")
+    ] = None,
+    max_requests: Annotated[
+        int | None, Option(metavar="N", help="For each candidate, retries included.")
+    ] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="AMOUNT", help="For the whole run. Needs prices.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Seed of the prompts. Default: random.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the latest run.")] = False,
+    run: Annotated[Text, Option(metavar="ID", help="Continue this run instead.")] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Estimate requests and cost, and send nothing.")
+    ] = False,
+    as_json: JsonOption = False,
+    html: HtmlOption = None,
+    csv: CsvOption = None,
+    reference_url: Annotated[
+        Text, Option(metavar="URL", help="With the flags below, takes the place of a config.")
+    ] = None,
+    reference_model: Annotated[Text, Option(metavar="MODEL", help="Its model.")] = None,
+    reference_key_env: Annotated[
+        Text, Option(metavar="VAR", help="The variable that holds its key.")
+    ] = None,
+    candidate_url: Annotated[Texts, Option(metavar="URL", help="Repeatable.")] = None,
+    candidate_model: Annotated[
+        Texts, Option(metavar="MODEL", help="One, or one for each URL. Default: the reference's.")
+    ] = None,
+    candidate_key_env: Annotated[Texts, Option(metavar="VAR", help="One for each URL.")] = None,
+    reference_protocol: Annotated[
+        Text, Option(metavar="NAME", help="openai (the default) or anthropic.")
+    ] = None,
+    candidate_protocol: Annotated[
+        Texts, Option(metavar="NAME", help="One, or one for each URL.")
+    ] = None,
+) -> None:
+    """Test whether each candidate serves the same model as the reference."""
+    from modelvouch.audit.estimate import estimate
+    from modelvouch.audit.running import Options, prepare
+    from modelvouch.cli.endpoint_flags import Flags, config_from_flags
+    from modelvouch.cli.progress import run_with_progress
+    from modelvouch.config.loading import DEFAULT_PATH, load_config
+    from modelvouch.report.terminal import estimate_report
+
+    trusted = Flags(
+        role="reference",
+        urls=_listed(reference_url),
+        models=_listed(reference_model),
+        key_envs=_listed(reference_key_env),
+        protocols=_listed(reference_protocol),
+    )
+    others = Flags(
+        role="candidate",
+        urls=candidate_url or [],
+        models=candidate_model or [],
+        key_envs=candidate_key_env or [],
+        protocols=candidate_protocol or [],
+    )
+    forms = Forms(as_json=as_json, html=html, csv=csv)
+    forms.check(prompts, config or DEFAULT_PATH)
+    options = Options(
+        candidates=names or (),
+        reference=reference,
+        control=control,
+        methods=method or (),
+        tolerance=tolerance,
+        rank=rank,
+        prompts=prompts,
+        max_requests=max_requests,
+        max_cost=max_cost,
+        seed=seed,
+        resume=run or resume,
+    )
+    settings = (
+        config_from_flags(trusted, others, config)
+        if trusted or others
+        else load_config(config or DEFAULT_PATH)
+    )
+    prepared = prepare(settings, options)
+    if dry_run:
+        expected = estimate(prepared)
+        show(expected, estimate_report(expected), as_json=as_json)
+        return
+    result = run_with_progress(prepared)
+    forms.present(result)
+    if result.status == "interrupted":
+        say("Interrupted. To continue, run the same command with --resume.")
+        raise typer.Exit(ExitCode.INTERRUPTED)
+    if not (as_json or html or result.error):
+        flag = f" --config {config}" if config else ""
+        say(f"For a page to share: modelvouch report {result.run}{flag} --html report.html")
+    raise typer.Exit(exit_code(result))
+
+
+def _listed(value: str | None) -> list[str]:
+    return [] if value is None else [value]

@@ -1,0 +1,54 @@
+"""`modelvouch demo`: a whole audit of recorded answers."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from modelvouch.cli.options import JsonOption
+from modelvouch.cli.output import ExitCode, Forms, say
+
+_MODEL = "SmolLM2-135M-Instruct"
+_NOTE = (
+    f"This demo is a replay of real answers: {_MODEL} at 32 bits (the reference), in bfloat16, "
+    "and with its weights rounded to q8_0, fp8 and q4_0."
+)
+
+
+def demo(
+    as_json: JsonOption = False,
+    html: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the page.")] = Path(
+        "modelvouch-demo.html"
+    ),
+    seed: Annotated[int, typer.Option(help="Seed of the order of the prompts.")] = 0,
+) -> None:
+    """Run a whole audit with no key or download, ending in a report."""
+    from tempfile import TemporaryDirectory
+
+    from msgspec.structs import replace
+
+    from modelvouch.audit.running import Options, prepare
+    from modelvouch.cli.progress import run_with_progress
+    from modelvouch.config.loading import load_config
+    from modelvouch.simulator import replay_hosts, serve_in_thread
+    from modelvouch.simulator.replay import RECORDING, REFERENCE
+
+    forms = Forms(as_json=as_json, html=html)
+    forms.check()
+    hosts = replay_hosts(RECORDING)
+    served = {_MODEL if name == REFERENCE else f"{_MODEL}-{name}": name for name in hosts}
+    say("Replaying recorded answers through a local HTTP server…")
+    with (
+        serve_in_thread({model: hosts[name] for model, name in served.items()}) as server,
+        TemporaryDirectory() as state_dir,
+    ):
+        endpoints = {
+            name: {"base_url": server.base_url, "model": model} for model, name in served.items()
+        }
+        config = load_config({"state_dir": state_dir, "endpoints": endpoints})
+        options = Options(reference=REFERENCE, prompts=RECORDING, seed=seed)
+        result = run_with_progress(prepare(config, options))
+    if result.status == "interrupted":
+        raise typer.Exit(ExitCode.INTERRUPTED)
+    forms.present(replace(result, notes=[_NOTE, *result.notes]))
+    say("To audit your own endpoints, start with `modelvouch init`.")

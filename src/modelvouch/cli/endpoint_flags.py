@@ -1,0 +1,98 @@
+"""Settings for a first audit, from flags instead of a file."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from yarl import URL
+
+from modelvouch.config.environment import Environment
+from modelvouch.config.loading import Config, find_state_dir, load_config
+from modelvouch.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """The values of --ROLE-url, --ROLE-model, --ROLE-key-env and --ROLE-protocol."""
+
+    role: str
+    urls: list[str]
+    models: list[str]
+    key_envs: list[str]
+    protocols: list[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.urls or self.models or self.key_envs or self.protocols)
+
+
+def config_from_flags(reference: Flags, candidates: Flags, config: Path | None) -> Config:
+    if not (reference.urls and reference.models and candidates.urls):
+        raise InputError(
+            "To audit without a config file, give --reference-url, --reference-model and at least "
+            "one --candidate-url."
+        )
+    [trusted] = _endpoints(reference, reference.models[0])
+    others = _endpoints(candidates, reference.models[0])
+    return load_config(
+        {
+            "state_dir": str(find_state_dir(config)),
+            "endpoints": {"reference": trusted, **dict(zip(_names(others), others, strict=True))},
+            "audit": {"reference": "reference"},
+        }
+    )
+
+
+def _endpoints(flags: Flags, default_model: str) -> list[dict[str, Any]]:
+    def each(values: list[str], flag: str, default: str, *, shared: bool) -> list[str]:
+        if len(values) == len(flags.urls):
+            return values
+        if not values or (shared and len(values) == 1):
+            return (values or [default]) * len(flags.urls)
+        none = "" if shared else ' ("" for a host that needs no key)'
+        raise InputError(
+            f"There are {len(flags.urls)} --{flags.role}-url and {len(values)} "
+            f"--{flags.role}-{flag}. Give one for each URL, in the same order{none}."
+        )
+
+    return [
+        {"base_url": url, "model": model, "api_key": _key(name, flags.role), "protocol": protocol}
+        for url, model, name, protocol in zip(
+            flags.urls,
+            each(flags.models, "model", default_model, shared=True),
+            # One host's key must never reach another.
+            each(flags.key_envs, "key-env", "", shared=False),
+            each(flags.protocols, "protocol", "openai", shared=True),
+            strict=True,
+        )
+    ]
+
+
+def _key(variable: str, role: str) -> str | None:
+    if not variable:
+        return None
+    written = f"${{{variable}}}"
+    is_set = (
+        variable.isidentifier() and variable.isascii() and not Environment(Path()).unset(written)
+    )
+    # Anything that does not look like a name may be the key itself, so it is not repeated.
+    if not is_set and not re.fullmatch(r"[A-Z][A-Z0-9]{,15}(_[A-Z0-9]{1,16})*", variable):
+        raise InputError(
+            f"--{role}-key-env names no variable that is set. Give the name of the variable that "
+            "holds the key, without a $, as in MY_API_KEY."
+        )
+    return written
+
+
+def _names(endpoints: list[dict[str, Any]]) -> list[str]:
+    """The plainest names that tell the candidates apart."""
+    if len(endpoints) == 1:
+        return ["candidate"]
+    try:
+        hosts = [URL(each["base_url"]).host_port_subcomponent or "" for each in endpoints]
+    except ValueError:  # Checking the settings reports it.
+        hosts = []
+    for names in (hosts, [each["model"] for each in endpoints]):
+        if len(set(names) - {"", "reference"}) == len(endpoints):
+            return names
+    return [f"candidate-{number}" for number in range(1, len(endpoints) + 1)]

@@ -1,0 +1,105 @@
+"""Printing results, saving them, and the exit code that goes with them."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from modelvouch.credentials import open_private
+from modelvouch.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from modelvouch.audit import AuditResult
+
+_WIDTH_OF_A_LOG = 120
+
+
+class ExitCode(IntEnum):
+    PASS = 0
+    FAIL = 1
+    BAD_INPUT = 2
+    INCONCLUSIVE = 3
+    COULD_NOT_RUN = 4
+    INTERRUPTED = 130
+
+
+def say(message: str) -> None:
+    """Tell the user something that is not the result."""
+    from modelvouch.report.text import inert
+
+    typer.echo(inert(message), err=True)
+
+
+def complain(message: str) -> None:
+    say(f"Error: {message}")
+
+
+def show(result: object, drawn: "RenderableType", *, as_json: bool) -> None:
+    from rich.console import Console
+
+    from modelvouch.report.text import to_json
+
+    if as_json:
+        typer.echo(to_json(result))
+        return
+    console = Console()
+    if not console.is_terminal:
+        console.width = _WIDTH_OF_A_LOG
+    console.print(drawn)
+
+
+def save(path: Path, text: str) -> None:
+    """Reports quote replies, so they start out readable by their owner alone."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "w", encoding="utf-8", newline="", opener=open_private) as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Name another file; "
+            "`modelvouch report` rebuilds a report at no cost."
+        ) from None
+    say(f"Wrote {path}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forms:
+    """The forms in which the user wants a result."""
+
+    as_json: bool = False
+    html: Path | None = None
+    csv: Path | None = None
+
+    def check(self, *inputs: Path | None) -> None:
+        """Refuse, before any work, a report that would overwrite something else."""
+        from modelvouch.runs.evidence import FILE_NAME
+
+        taken = [path.resolve() for path in inputs if path]
+        for flag, path in (("--html", self.html), ("--csv", self.csv)):
+            if path and path.is_dir():
+                raise InputError(f"{flag} {path} is a folder. Name a file.")
+            if path and (path.name == FILE_NAME or path.resolve() in taken):
+                raise InputError(f"{flag} would overwrite {path}, which is in use. Name another.")
+            taken += [path.resolve()] if path else []
+
+    def present(self, result: "AuditResult") -> None:
+        from modelvouch.report.page import audit_page
+        from modelvouch.report.spreadsheet import audit_csv
+        from modelvouch.report.terminal import audit_report
+
+        if self.as_json or not result.error:
+            show(result, audit_report(result), as_json=self.as_json)
+        if self.html:
+            save(self.html, audit_page(result))
+        if self.csv:
+            save(self.csv, audit_csv(result))
+        if result.error:
+            complain(result.error)
+
+
+def exit_code(result: "AuditResult") -> ExitCode:
+    return ExitCode.COULD_NOT_RUN if result.error else ExitCode[result.verdict.name]

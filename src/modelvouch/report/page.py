@@ -1,0 +1,47 @@
+"""Results as one HTML file, with no script and nothing to fetch."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from modelvouch import __version__
+from modelvouch.audit.results import AuditResult
+from modelvouch.report.charts import RootAxis, trail_chart
+from modelvouch.report.rows import Row, effect_text, headline, rows_of, spending
+from modelvouch.report.text import count, inert
+
+
+def render_page(template: str, **values: object) -> str:
+    environment = Environment(
+        loader=PackageLoader("modelvouch.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_inert,
+    )
+    environment.globals |= {"version": __version__, "count": count}
+    return environment.get_template(template).render(values)
+
+
+def _inert(value: object) -> object:
+    return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def audit_page(result: AuditResult) -> str:
+    rows = rows_of(result)
+    methods = dict.fromkeys(name for row in rows for name in row.endpoint.methods)
+    return render_page(
+        "audit.html",
+        result=result,
+        rows=rows,
+        axes={name: _axis(rows, name) for name in methods},
+        headline=headline(result),
+        spending=spending(result),
+        effect_text=effect_text,
+        trail_chart=trail_chart,
+    )
+
+
+def _axis(rows: list[Row], method: str) -> RootAxis:
+    results = [each for row in rows if (each := row.endpoint.methods.get(method))]
+    return RootAxis(max([1.0, *(each.effect.high for each in results if each.effect)]))

@@ -1,0 +1,83 @@
+"""An audit's result as the rows and sentences that its reports share."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from modelvouch.audit.results import AuditResult, CandidateResult, Effect, EndpointResult, Verdict
+from modelvouch.report.text import count, money, money_total
+
+BASELINE = "baseline"
+_OUTCOMES = {
+    Verdict.PASS: "passed",
+    Verdict.FAIL: "failed",
+    Verdict.INCONCLUSIVE: "inconclusive",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    endpoint: EndpointResult
+    role: str
+    verdict: str = BASELINE
+    rank: str = ""
+
+    @property
+    def tags(self) -> str:
+        """What a reader must know beside the name."""
+        role = {"reference": "against itself", "control": "control"}.get(self.role)
+        return ", ".join(filter(None, [role, self.endpoint.source]))
+
+    @property
+    def cost(self) -> str:
+        return money(self.endpoint.cost, self.endpoint.currency)
+
+    @property
+    def failures(self) -> str:
+        kinds = self.endpoint.failure_kinds
+        return ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in kinds.items())
+
+
+def rows_of(result: AuditResult) -> list[Row]:
+    """The baselines, then the candidates from best to worst."""
+    rows = [Row(endpoint=result.reference, role="reference")]
+    if result.control:
+        rows.append(Row(endpoint=result.control, role="control"))
+    return rows + [
+        Row(endpoint=each, role="candidate", verdict=each.verdict, rank=_rank(each, result))
+        for each in result.candidates
+    ]
+
+
+def _rank(candidate: CandidateResult, result: AuditResult) -> str:
+    if candidate.rank is None:
+        return ""
+    tied = sum(other.rank == candidate.rank for other in result.candidates) > 1
+    return f"{candidate.rank}{'=' if tied else ''}"
+
+
+def effect_text(effect: Effect | None) -> str:
+    return f"{effect.estimate:.3f} [{effect.low:.3f}, {effect.high:.3f}]" if effect else "–"
+
+
+def headline(result: AuditResult) -> str:
+    verdicts = Counter(each.verdict for each in result.candidates)
+    parts = [f"{verdicts[v]} {outcome}" for v, outcome in _OUTCOMES.items() if verdicts[v]]
+    return f"{count(len(result.candidates), 'candidate')}: {', '.join(parts)}"
+
+
+def spending(result: AuditResult) -> str:
+    endpoints = [row.endpoint for row in rows_of(result)]
+    tokens = sum(each.input_tokens + each.output_tokens for each in endpoints)
+    text = f"{count(sum(e.requests for e in endpoints), 'request')}, {count(tokens, 'token')}"
+    if not result.cost:
+        return f"{text}. No endpoint has a price, so the cost is not known."
+    text += f", {money_total(result.cost)}"
+    if unpriced := [each.name for each in endpoints if each.cost is None]:
+        text += f" (leaving out those with no price: {', '.join(unpriced)})"
+    unconfirmed: dict[str, float] = {}
+    for each in endpoints:
+        if each.unconfirmed_cost and each.currency:
+            unconfirmed[each.currency] = unconfirmed.get(each.currency, 0) + each.unconfirmed_cost
+    if unconfirmed:
+        text += f". Requests that reported no usage may add up to {money_total(unconfirmed)}"
+    return f"{text}."

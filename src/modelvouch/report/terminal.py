@@ -1,0 +1,152 @@
+"""Results for a terminal. Outside text goes in as `Text`, which is never read as markup."""
+
+from collections.abc import Iterable, Iterator
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from modelvouch.audit.estimate import Estimate
+from modelvouch.audit.results import AuditResult, CandidateResult, Example, Verdict
+from modelvouch.report.rows import BASELINE, Row, effect_text, headline, rows_of, spending
+from modelvouch.report.text import count, inert, money, money_total
+
+VERDICT_STYLES = {
+    Verdict.PASS: "bold green",
+    Verdict.FAIL: "bold red",
+    Verdict.INCONCLUSIVE: "bold yellow",
+    BASELINE: "dim",
+}
+_QUOTED_CHARACTERS = 32
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(inert(text), style)
+
+
+def make_table(*headers: str, numeric: Iterable[str] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+    for header in headers:
+        table.add_column(header, justify="right" if header in numeric else "left", overflow="fold")
+    return table
+
+
+def audit_report(result: AuditResult) -> RenderableType:
+    reference = result.reference
+    title = f"Audit of {reference.model} against {reference.name}, at tolerance {result.tolerance}"
+    parts: list[RenderableType] = [plain(title, "bold")]
+    parts += [plain(note, "yellow") for note in result.notes]
+    parts += ["", _verdict_table(result), ""]
+    rows = rows_of(result)
+    for row in rows:
+        parts += _details(row)
+    parts += [
+        plain(f"{headline(result)}.", VERDICT_STYLES[result.verdict]),
+        plain(f"Spent {spending(result)}"),
+        plain(f"Run {result.run}, seed {result.seed}.", "dim"),
+    ]
+    return Group(*parts)
+
+
+def _verdict_table(result: AuditResult) -> Table:
+    rows = rows_of(result)
+    methods = list(dict.fromkeys(name for row in rows for name in row.endpoint.methods))
+    columns = {
+        "#": [plain(row.rank) for row in rows] if any(row.rank for row in rows) else None,
+        "Endpoint": [_name(row) for row in rows],
+        "Verdict": [plain(row.verdict, VERDICT_STYLES[row.verdict]) for row in rows],
+        "Effect [interval]": [_effects(row, named=len(methods) > 1) for row in rows],
+        "Requests": [plain(f"{row.endpoint.requests:,}") for row in rows],
+        "Errors": [plain(f"{row.endpoint.failures:,}") for row in rows],
+        "Cost": [plain(row.cost) for row in rows] if result.cost else None,
+    }
+    shown = {header: cells for header, cells in columns.items() if cells}
+    table = make_table(*shown, numeric=("Requests", "Errors", "Cost"))
+    for column in table.columns:
+        column.no_wrap = column.header in ("Verdict", "Requests", "Errors")
+    for cells in zip(*shown.values(), strict=True):
+        table.add_row(*cells)
+    return table
+
+
+def _name(row: Row) -> Text:
+    name = plain(row.endpoint.name)
+    if row.role != "candidate":
+        name.append(" (itself)" if row.role == "reference" else " (control)", "dim")
+    return name
+
+
+def _effects(row: Row, *, named: bool) -> Text:
+    return plain(
+        "\n".join(
+            f"{f'{name} ' if named else ''}{effect_text(each.effect)}"
+            for name, each in row.endpoint.methods.items()
+        )
+    )
+
+
+def _details(row: Row) -> Iterator[RenderableType]:
+    endpoint = row.endpoint
+    lines = list(_grounds(endpoint)) if isinstance(endpoint, CandidateResult) else []
+    if endpoint.failures:
+        last = endpoint.last_failure or ""
+        told = any(last in line.plain for line in lines)
+        ending = "." if told else f". The last: {last}"
+        lines.append(plain(f"Failed requests, which are not scored: {row.failures}{ending}"))
+    if lines:
+        verdict = plain(row.verdict, VERDICT_STYLES[row.verdict])
+        yield Text.assemble(plain(f"{endpoint.name}: ", "bold"), verdict)
+        yield Padding(Group(*lines), (0, 0, 1, 2), expand=False)
+
+
+def _grounds(candidate: CandidateResult) -> Iterator[Text]:
+    yield plain(candidate.reason)
+    for finding in candidate.findings:
+        yield plain(f"{finding.kind}: {finding.summary}")
+    for method in candidate.methods.values():
+        if method.verdict is Verdict.FAIL and method.examples:
+            yield from _example(method.examples[0])
+
+
+def _example(example: Example) -> Iterator[Text]:
+    shared = example.shared[-_QUOTED_CHARACTERS:]
+    lead = f"{'…' if shared != example.shared else ''}{shared}"
+    for label, rest in (("reference", example.reference), ("candidate", example.candidate)):
+        cut = f"{rest[:_QUOTED_CHARACTERS]}{'…' if len(rest) > _QUOTED_CHARACTERS else ''}"
+        yield Text.assemble(
+            plain(f"{label}: {_one_line(lead)}", "dim"), plain(_one_line(cut) or "(ends)", "bold")
+        )
+
+
+def _one_line(text: str) -> str:
+    return text.replace("\n", "⏎").replace("\t", " ")
+
+
+def estimate_report(estimate: Estimate) -> RenderableType:
+    numeric = ("Requests", "At most", "Tokens", "Cost", "Cost at most")
+    table = make_table("Endpoint", "Role", *numeric, numeric=numeric)
+    for each in estimate.endpoints:
+        cells = (
+            each.name,
+            each.role,
+            f"{each.likely_requests:,}",
+            f"{each.max_requests:,}",
+            f"{each.likely_tokens:,}",
+            money(each.likely_cost, each.currency),
+            money(each.max_cost, each.currency),
+        )
+        table.add_row(*map(plain, cells))
+    requests = sum(each.likely_requests for each in estimate.endpoints)
+    total = f"About {count(requests, 'request')} if every candidate is faithful"
+    if estimate.likely_cost:
+        total += (
+            f", costing about {money_total(estimate.likely_cost)} "
+            f"and at most {money_total(estimate.max_cost)}"
+        )
+    lines = [plain(f"{total}. A faulty candidate usually takes fewer.")]
+    if unpriced := [each.name for each in estimate.endpoints if each.currency is None]:
+        lines.append(plain(f"The cost leaves out those with no price: {', '.join(unpriced)}."))
+    title = f"Dry run of {', '.join(estimate.methods)}: nothing was sent"
+    return Group(plain(title, "bold"), "", table, "", *lines)

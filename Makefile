@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
 PINS := pyproject.toml constraints.txt
 
-.PHONY: demo test lint engine
+.PHONY: demo test lint engine real-audit
 .NOTPARALLEL:
 
 # A whole audit with no key or model download.
@@ -26,6 +26,10 @@ lint: .venv/installed-dev
 engine: .venv/installed-engine
 	[ -n "$(LLAMA_CPP_BIN)" ] || sh benchmarks/engine/install.sh
 	$(BIN)/python -m benchmarks.engine
+
+# Audits a second F16 server and a Q4_0 server against an F16 reference. Takes about half an hour.
+real-audit: engine
+	$(BIN)/python -m benchmarks.real_engine
 
 # pip arrives last, so an interrupted set-up is done again.
 $(BIN)/pip:

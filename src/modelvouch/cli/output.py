@@ -47,9 +47,13 @@ def show(result: object, drawn: "RenderableType", *, as_json: bool) -> None:
         typer.echo(to_json(result))
         return
     console = Console()
-    if not console.is_terminal:
+    if console.is_terminal:
+        console.print(drawn)
+        return
+    with console.capture() as captured:
         console.width = _WIDTH_OF_A_LOG
-    console.print(drawn)
+        console.print(drawn)
+    typer.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def save(path: Path, text: str) -> None:

@@ -1,6 +1,7 @@
 """Results for a terminal. Outside text goes in as `Text`, which is never read as markup."""
 
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -29,7 +30,8 @@ def plain(text: str, style: str = "") -> Text:
 def make_table(*headers: str, numeric: Iterable[str] = ()) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
     for header in headers:
-        table.add_column(header, justify="right" if header in numeric else "left", overflow="fold")
+        justify: Literal["left", "right"] = "right" if header in numeric else "left"
+        table.add_column(plain(header), justify=justify, overflow="fold")
     return table
 
 
@@ -65,7 +67,7 @@ def _verdict_table(result: AuditResult) -> Table:
     shown = {header: cells for header, cells in columns.items() if cells}
     table = make_table(*shown, numeric=("Requests", "Errors", "Cost"))
     for column in table.columns:
-        column.no_wrap = column.header in ("Verdict", "Requests", "Errors")
+        column.no_wrap = str(column.header) in ("Verdict", "Requests", "Errors")
     for cells in zip(*shown.values(), strict=True):
         table.add_row(*cells)
     return table

@@ -1,7 +1,13 @@
 """The command line. Commands import what they need when they run, which keeps `--help` fast."""
 
+import errno
+import gc
+import os
 import sys
 import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
 from io import TextIOWrapper
 from typing import Annotated
 
@@ -14,7 +20,37 @@ from modelvouch.cli.init import init
 from modelvouch.cli.output import ExitCode, complain
 from modelvouch.cli.report import report
 from modelvouch.cli.simulate import simulate
-from modelvouch.errors import InputError, RunError
+from modelvouch.errors import InputError, ModelvouchError
+
+
+def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
+    """Python and Typer exit with 1 on errors, which a pipeline would read as a failed candidate."""
+
+    @wraps(command)
+    def run(**options: object) -> None:
+        try:
+            return command(**options)
+        except typer.Exit:
+            raise
+        except Exception as error:
+            code = ExitCode.BAD_INPUT if isinstance(error, InputError) else ExitCode.COULD_NOT_RUN
+            with suppress(OSError):
+                complain(_explain(error))
+            raise typer.Exit(code) from None
+
+    return run
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, ModelvouchError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"Cannot use {error.filename}: {error.strerror}. Check the path and its permissions."
+    if isinstance(error, OSError) and error.errno in (errno.EPIPE, errno.ENOSPC):
+        return f"Cannot print: {error.strerror}. `modelvouch report` shows a result again."
+    traceback.print_exception(error)
+    return "This is a bug in modelvouch. Replies that were paid for are in the evidence."
+
 
 app = typer.Typer(
     add_completion=False,
@@ -24,7 +60,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (demo, init, audit, report, simulate):
-    app.command()(command)
+    app.command()(_with_exit_codes(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -47,16 +83,17 @@ def _root(
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # The arrays are tiny, and starting a thread for each core costs more than it could save.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    streams = [each for each in (sys.stdout, sys.stderr) if isinstance(each, TextIOWrapper)]
+    for stream in streams:
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="modelvouch")
-    except (InputError, RunError) as error:
-        complain(str(error))
-        sys.exit(ExitCode.BAD_INPUT if isinstance(error, InputError) else ExitCode.COULD_NOT_RUN)
-    except Exception:
-        # Python's own code for a crash is 1, which a pipeline would read as a failed candidate.
-        traceback.print_exc()
-        complain("This is a bug in modelvouch. Replies that were paid for are in the evidence.")
-        sys.exit(ExitCode.COULD_NOT_RUN)
+    finally:
+        for stream in streams:
+            try:
+                stream.flush()
+            except OSError:  # Python would try again as it exits, and change the exit code.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        gc.freeze()  # Collecting garbage on the way out takes a tenth of a second.

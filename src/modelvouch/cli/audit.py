@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from modelvouch.cli.options import ConfigOption, CsvOption, HtmlOption, JsonOption
+from modelvouch.cli.options import ConfigOption, CsvOption, HtmlOption, JsonOption, config_flag
 from modelvouch.cli.output import ExitCode, Forms, exit_code, say, show
+from modelvouch.errors import InputError
 
 Text = str | None
 Texts = list[str] | None
@@ -75,7 +76,10 @@ def audit(
     from modelvouch.cli.progress import run_with_progress
     from modelvouch.config.loading import DEFAULT_PATH, load_config
     from modelvouch.report.terminal import estimate_report
+    from modelvouch.runs.evidence import RUN_ID
 
+    if resume and (meant := next(filter(RUN_ID.fullmatch, names or ()), None)):
+        raise InputError(f"--resume takes no id. To continue that run, give --run {meant}.")
     trusted = Flags(
         role="reference",
         urls=_listed(reference_url),
@@ -121,7 +125,7 @@ def audit(
         say("Interrupted. To continue, run the same command with --resume.")
         raise typer.Exit(ExitCode.INTERRUPTED)
     if not (as_json or html or result.error):
-        flag = f" --config {config}" if config else ""
+        flag = config_flag(config)
         say(f"For a page to share: modelvouch report {result.run}{flag} --html report.html")
     raise typer.Exit(exit_code(result))
 

@@ -7,8 +7,10 @@ from typing import Any
 
 from yarl import URL
 
+from modelvouch.config.documents import validate
 from modelvouch.config.environment import Environment
 from modelvouch.config.loading import Config, find_state_dir, load_config
+from modelvouch.config.settings import Endpoint
 from modelvouch.errors import InputError
 
 
@@ -32,6 +34,8 @@ def config_from_flags(reference: Flags, candidates: Flags, config: Path | None) 
             "To audit without a config file, give --reference-url, --reference-model and at least "
             "one --candidate-url."
         )
+    for flags in (reference, candidates):
+        _check(flags)
     [trusted] = _endpoints(reference, reference.models[0])
     others = _endpoints(candidates, reference.models[0])
     return load_config(
@@ -41,6 +45,18 @@ def config_from_flags(reference: Flags, candidates: Flags, config: Path | None) 
             "audit": {"reference": "reference"},
         }
     )
+
+
+def _check(flags: Flags) -> None:
+    """Try each value as a setting on its own, so that a mistake is reported under its flag."""
+    sound = {"base_url": "http://localhost", "model": "model"}
+    for flag, key, values in (
+        ("url", "base_url", flags.urls),
+        ("model", "model", flags.models),
+        ("protocol", "protocol", flags.protocols),
+    ):
+        for value in values:
+            validate(Endpoint, sound | {key: value}, source=f"--{flags.role}-{flag}")
 
 
 def _endpoints(flags: Flags, default_model: str) -> list[dict[str, Any]]:
@@ -88,10 +104,7 @@ def _names(endpoints: list[dict[str, Any]]) -> list[str]:
     """The plainest names that tell the candidates apart."""
     if len(endpoints) == 1:
         return ["candidate"]
-    try:
-        hosts = [URL(each["base_url"]).host_port_subcomponent or "" for each in endpoints]
-    except ValueError:  # Checking the settings reports it.
-        hosts = []
+    hosts = [URL(each["base_url"]).host_port_subcomponent or "" for each in endpoints]
     for names in (hosts, [each["model"] for each in endpoints]):
         if len(set(names) - {"", "reference"}) == len(endpoints):
             return names

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from modelvouch.cli.options import ConfigOption
+from modelvouch.cli.options import ConfigOption, config_flag
 from modelvouch.errors import InputError
 
 
@@ -16,7 +16,8 @@ def init(config: ConfigOption = None) -> None:
 
     path: Path = config or DEFAULT_PATH
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True)
         with path.open("xb") as file:
             file.write(files("modelvouch.config").joinpath("template.yaml").read_bytes())
     except FileExistsError:
@@ -25,7 +26,7 @@ def init(config: ConfigOption = None) -> None:
         ) from None
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Name another.") from None
-    flag = f" --config {path}" if config else ""
+    flag = config_flag(config)
     typer.echo(
         f"Wrote {path}. Put your endpoints in it, then run `modelvouch audit --dry-run{flag}`."
     )

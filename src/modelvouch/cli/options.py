@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -16,3 +17,8 @@ HtmlOption = Annotated[
 CsvOption = Annotated[
     Path | None, typer.Option("--csv", metavar="FILE", help="Write a table for spreadsheets.")
 ]
+
+
+def config_flag(config: Path | None) -> str:
+    """What a suggested command needs in order to use the same config file."""
+    return f" --config {shlex.quote(str(config))}" if config else ""

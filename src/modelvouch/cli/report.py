@@ -21,7 +21,7 @@ def report(
     html: HtmlOption = None,
     csv: CsvOption = None,
 ) -> None:
-    """Rebuild a report offline, with no key. Exits as the audit did."""
+    """Rebuild a report offline, with no key. The exit code follows the verdicts."""
     from modelvouch.audit.analysis import rebuild
     from modelvouch.config.loading import find_state_dir
     from modelvouch.runs.evidence import find_evidence

@@ -69,7 +69,7 @@ class Client:
         The deadline starts with the first attempt, and stands still while a retry queues behind
         other calls. Rewording a request for the endpoint's dialect does not use up a retry.
         """
-        worst = worst_usage(request)
+        worst = worst_usage(request, self.endpoint.extra_body)
         tokens = worst.input_tokens + worst.output_tokens
         seconds_left = self.endpoint.deadline_seconds
         retries = 0

@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 
 from modelvouch.config.settings import Endpoint, Price
-from modelvouch.wire.chat import ChatRequest, Usage
+from modelvouch.wire.chat import Body, ChatRequest, Usage
 
 # Chat templates add role markers and often a default system prompt.
 _TEMPLATE_TOKENS = 64
@@ -21,10 +21,24 @@ def cost_of(usage: Usage, price: Price) -> float:
     ) / 1e6
 
 
-def worst_usage(request: ChatRequest) -> Usage:
+def worst_usage(request: ChatRequest, extra_body: Body | None = None) -> Usage:
     """The most an honest host can bill: no tokenizer makes more than one token of a byte."""
     prompt_bytes = len(msgspec.json.encode(request.messages))
-    return Usage(input_tokens=prompt_bytes + _TEMPLATE_TOKENS, output_tokens=request.max_tokens)
+    output_tokens = request.max_tokens
+    if extra_body:  # It can add tools or a system prompt, raise the limit or ask for many answers.
+        prompt_bytes += len(msgspec.json.encode(extra_body))
+        for name in ("max_tokens", "max_completion_tokens"):
+            output_tokens = max(output_tokens, _whole(extra_body.get(name)))
+        output_tokens *= max(1, _whole(extra_body.get("n")))
+    return Usage(input_tokens=prompt_bytes + _TEMPLATE_TOKENS, output_tokens=output_tokens)
+
+
+def _whole(value: object) -> int:
+    """A count, which is text if it came from a variable, or 0."""
+    try:
+        return msgspec.convert(value, int, strict=False)
+    except msgspec.ValidationError:
+        return 0
 
 
 def price_of(endpoint: Endpoint, now: datetime) -> Price | None:

@@ -14,6 +14,7 @@ from yarl import URL
 from modelvouch import __version__
 from modelvouch.config.settings import Endpoint
 from modelvouch.credentials import Scrubber
+from modelvouch.endpoints.masking import text_scrubber
 from modelvouch.wire.chat import Body
 from modelvouch.wire.failures import Failure, FailureKind
 
@@ -26,9 +27,6 @@ _KEPT_HEADERS = (
     "x-modelvouch-source",
 )
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-# Local servers take stand-in keys such as "anything" or "12345678". Masking those where an answer
-# or a logprob holds them innocently would make an honest host differ from its reference.
-_STAND_IN = re.compile(r"[A-Za-z][a-z]{,14}|[0-9]{,15}")
 _NOT_AN_ANSWER = re.compile(r'\A\s*[^{\s]|"error"\s*:\s*[{"]')
 
 
@@ -49,7 +47,7 @@ class Transport:
         self._max_bytes = endpoint.max_reply_bytes
         known = endpoint.secrets() | set(secrets)
         self._scrub_error = Scrubber(known)
-        self._scrub_answer = Scrubber((s for s in known if not _STAND_IN.fullmatch(s)), shortest=8)
+        self._scrub_answer = text_scrubber(known)
         merged = CIMultiDict(
             {"Content-Type": "application/json", "User-Agent": f"modelvouch/{__version__}"}
         )

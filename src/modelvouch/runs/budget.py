@@ -1,18 +1,15 @@
 """Hard limits on requests and cost."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
 from modelvouch.config.settings import Endpoint, Price
-from modelvouch.endpoints.client import Attempt
-from modelvouch.endpoints.prices import cost_of, price_of, worst_usage
+from modelvouch.endpoints.prices import price_of, worst_usage
 from modelvouch.errors import InputError
 from modelvouch.runs.ledger import Ledger
-from modelvouch.wire.chat import ChatRequest
-from modelvouch.wire.failures import Failure, FailureKind
+from modelvouch.wire.chat import ChatRequest, Usage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,25 +57,24 @@ class Budget:
         self._ledger = ledger
         self._in_flight = 0
         self._settled = asyncio.Event()
-        # A hidden prompt can bill more than any honest host could. Once seen, it is reserved too.
-        self._excess: defaultdict[str, float] = defaultdict(float)
-        for (endpoint, _), exchange in ledger.exchanges.items():
-            if not isinstance(exchange.outcome, Failure) and exchange.outcome.usage:
-                price = limits.prices.get(endpoint)
-                cost = cost_of(exchange.outcome.usage, price) if price else 0.0
-                self._note_excess(endpoint, exchange.request, cost)
 
-    async def reserve(self, endpoint: str, request: ChatRequest) -> float:
-        """The amount reserved. Record it as sent before the next `await`."""
+    async def reserve(self, endpoint: str, request: ChatRequest) -> Usage:
+        """The tokens reserved. Record them as sent before the next `await`."""
         max_requests, max_cost = self._limits.max_requests[endpoint], self._limits.max_cost
+        account = self._ledger.accounts[endpoint]
+        honest = worst_usage(request, self._ledger.start.targets[endpoint].extra_body)
         while True:
-            if self._ledger.accounts[endpoint].requests >= max_requests:
+            if account.requests >= max_requests:
                 raise OverBudget(
-                    f"Endpoint {endpoint!r} reached its limit of {max_requests} requests. "
+                    f"Endpoint {endpoint!r} reached its request limit of {max_requests}. "
                     "Continue with --resume and a higher --max-requests."
                 )
-            worst = self._honest_worst(endpoint, request) + self._excess[endpoint]
-            if max_cost is None or self._ledger.committed_cost + worst <= max_cost:
+            # A hidden prompt or hidden reasoning is billed on top, and shows only in past bills.
+            worst = Usage(
+                input_tokens=honest.input_tokens + account.largest.input_tokens,
+                output_tokens=max(honest.output_tokens, account.largest.output_tokens),
+            )
+            if max_cost is None or self._ledger.committed_cost + account.cost_of(worst) <= max_cost:
                 self._in_flight += 1
                 return worst
             if not self._in_flight:
@@ -89,28 +85,7 @@ class Budget:
             self._settled.clear()
             await self._settled.wait()
 
-    def settle(self, endpoint: str, request: ChatRequest, attempt: Attempt) -> float | None:
-        """An attempt's cost, or None if it may have been billed an amount that is not known."""
+    def settle(self) -> None:
+        """A reserved request has ended, which may leave room for those that wait."""
         self._in_flight -= 1
         self._settled.set()
-        price = self._limits.prices.get(endpoint)
-        if price is None:
-            return 0.0
-        if attempt.usage:
-            cost = cost_of(attempt.usage, price)
-            self._note_excess(endpoint, request, cost)
-            return cost
-        unreachable = (
-            isinstance(attempt.outcome, Failure) and attempt.outcome.kind is FailureKind.UNREACHABLE
-        )
-        refused = attempt.response is not None and attempt.response.status >= 300
-        return 0.0 if unreachable or refused else None
-
-    def _honest_worst(self, endpoint: str, request: ChatRequest) -> float:
-        price = self._limits.prices.get(endpoint)
-        return cost_of(worst_usage(request), price) if price else 0.0
-
-    def _note_excess(self, endpoint: str, request: ChatRequest, cost: float) -> None:
-        if cost > self._honest_worst(endpoint, request):
-            # The whole cost, since how much of it was the request's own is not known.
-            self._excess[endpoint] = max(self._excess[endpoint], cost)

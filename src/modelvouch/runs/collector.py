@@ -2,16 +2,16 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Self
 
-import msgspec
+from msgspec.structs import replace
 
 from modelvouch.clock import Clock
 from modelvouch.config.settings import Endpoint
-from modelvouch.credentials import Scrubber
 from modelvouch.endpoints.client import Attempt, Client
+from modelvouch.endpoints.masking import text_scrubber
 from modelvouch.runs.asking import Exchange, background
 from modelvouch.runs.budget import Budget, Limits, OverBudget
 from modelvouch.runs.evidence import Evidence
@@ -39,13 +39,13 @@ class Collector:
         limits: Limits,
         *,
         clock: Clock,
-        secrets: Iterable[str],
+        secrets: Collection[str],
     ) -> None:
         self.interrupted = False
         self._evidence = evidence
         self._ledger = evidence.ledger
         self._clock = clock
-        self._scrub = Scrubber(secrets, shortest=8)
+        self._scrub = text_scrubber(secrets)
         self._budget = Budget(limits, evidence.ledger)
         self._clients = {
             name: Client(endpoint, clock=clock, secrets=secrets)
@@ -60,12 +60,16 @@ class Collector:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is asyncio.CancelledError:
+            self.interrupt()
         self._closing = True
         self._cancel_unsent()
-        await asyncio.gather(*self._calls.values(), return_exceptions=True)
-        for client in self._clients.values():
-            await client.__aexit__()
+        try:
+            await asyncio.gather(*self._calls.values(), return_exceptions=True)
+        finally:
+            for client in self._clients.values():
+                await client.__aexit__()
 
     def interrupt(self) -> None:
         """Send nothing more. Replies already paid for get a moment to arrive."""
@@ -87,6 +91,8 @@ class Collector:
         return await self._ledger.ask(endpoint, item, request)
 
     async def _collect(self, endpoint: str, item: str, request: ChatRequest) -> None:
+        # Methods pass recorded prompts on to other hosts, so what is sent must be what is recorded.
+        request = replace(request, messages=self._scrub.within(request.messages))
         # Until an endpoint has answered, it gets one request at a time: a bad key costs one.
         if lock := self._untried.get(endpoint):
             async with lock:
@@ -98,14 +104,16 @@ class Collector:
         with suppress(_Withheld):
             meter = _Meter(self, endpoint, item, request)
             outcome = await self._clients[endpoint].call(request, meter)
-            if isinstance(outcome, Reply):
+            if isinstance(outcome, Reply) or outcome.is_about_the_prompt:
                 self._untried.pop(endpoint, None)
+            if isinstance(outcome, Reply):
                 self._streaks[endpoint] = 0
                 return
             self._streaks[endpoint] += 1
             streak = _STREAK_IF_NEVER_ANSWERED if endpoint in self._untried else _STREAK
             if outcome.hopeless or self._streaks[endpoint] >= streak:
-                self._halt(endpoint, outcome.explain(endpoint), outage=True)
+                reason = f"{outcome.explain(endpoint)} Then continue with --resume."
+                self._halt(endpoint, reason, outage=True)
 
     async def record_sent(self, endpoint: str, item: str, request: ChatRequest, body: Body) -> None:
         if not self._is_open(endpoint):
@@ -122,17 +130,14 @@ class Collector:
                 at=self._clock.now(),
                 endpoint=endpoint,
                 item=item,
-                request=msgspec.convert(
-                    self._scrub.within(msgspec.to_builtins(request)), ChatRequest
-                ),
+                request=request,
                 body=self._scrub.within(body),
                 reserved=reserved,
             )
         )
 
-    def record_outcome(
-        self, endpoint: str, item: str, request: ChatRequest, attempt: Attempt, *, last: bool
-    ) -> None:
+    def record_outcome(self, endpoint: str, item: str, attempt: Attempt, *, last: bool) -> None:
+        self._budget.settle()
         response, outcome = attempt.response, attempt.outcome
         record = Outcome(
             attempt=self._on_wire.pop((endpoint, item)),
@@ -142,7 +147,6 @@ class Collector:
             body=response.body if response else None,
             failure=outcome if isinstance(outcome, Failure) else None,
             usage=attempt.usage,
-            cost=self._budget.settle(endpoint, request, attempt),
             last=last,
         )
         self._evidence.append(record, outcome if isinstance(outcome, Reply) else None)
@@ -153,7 +157,8 @@ class Collector:
         return not self._closing and endpoint not in self._ledger.halts
 
     def _halt(self, endpoint: str, reason: str, *, outage: bool) -> None:
-        if endpoint not in self._ledger.halts:
+        # Once closing, askers have been told another reason, which a rebuilt report must repeat.
+        if self._is_open(endpoint):
             self._evidence.append(Halt(endpoint=endpoint, reason=reason, outage=outage))
             self._cancel_unsent()
 
@@ -166,10 +171,11 @@ class Collector:
 class _Meter:
     def __init__(self, collector: Collector, endpoint: str, item: str, request: ChatRequest):
         self._collector = collector
-        self._ask = endpoint, item, request
+        self._key = endpoint, item
+        self._request = request
 
     async def before(self, body: Body) -> None:
-        await self._collector.record_sent(*self._ask, body)
+        await self._collector.record_sent(*self._key, self._request, body)
 
     def after(self, attempt: Attempt, *, last: bool) -> None:
-        self._collector.record_outcome(*self._ask, attempt, last=last)
+        self._collector.record_outcome(*self._key, attempt, last=last)

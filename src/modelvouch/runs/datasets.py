@@ -16,8 +16,12 @@ from modelvouch.wire.chat import Message
 MAX_BYTES = 256 * 2**20
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 10
+_MAX_NESTING = 128
 _ROLES = ("system", "developer", "user", "assistant", "tool")
+# Logs add fields of their own, which a strict host would refuse and no host needs to see.
+_FIELDS = ("role", "content", "name", "tool_calls", "tool_call_id")
 _SHAPE = 'Each line should look like {"messages": [{"role": "user", "content": "Hello"}]}'
+_SAVE = 'Save the file as UTF-8 (in Excel, "CSV UTF-8")'
 
 
 def read_prompts(path: Path) -> list[list[Message]]:
@@ -44,9 +48,10 @@ def _read_text(path: Path) -> str:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
-        text = "\0"
+        raise InputError(f"{path} is not UTF-8 text. {_SAVE}.") from None
     if "\0" in text:
-        raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").')
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}, line {line} holds a NUL character. Remove it. {_SAVE}.")
     return text
 
 
@@ -58,9 +63,13 @@ def _json_rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             except (ValueError, RecursionError):
                 raise InputError(
                     f"{path}, line {number} is not one JSON object. {_SHAPE}. "
-                    "A table's file name must end in .csv."
+                    "Put no brackets or commas between lines. A table's name must end in .csv."
                 ) from None
-            yield number, {key.strip().lower(): value for key, value in row.items()}
+            yield number, _lower_keys(row)
+
+
+def _lower_keys(row: dict[str, Any]) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in row.items()}
 
 
 def _table_rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -101,23 +110,48 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
     raise InputError(f"{path} has no column named `prompt`. Add a header row that names one.")
 
 
+def _check_nesting(messages: object, place: str) -> None:
+    level: list[Any] = [messages]
+    for _ in range(_MAX_NESTING):
+        level = [
+            child
+            for each in level
+            for child in (each.values() if isinstance(each, dict) else each)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return
+    raise InputError(f"{place} is over the limit of {_MAX_NESTING} levels of nesting. Remove it.")
+
+
+def _message(written: object, place: str) -> Message:
+    fields = _lower_keys(written) if isinstance(written, dict) else {}
+    role = fields["role"] = str(fields.get("role")).strip().lower()
+    if role not in _ROLES:
+        raise InputError(f"{place}: every message needs a role, one of {', '.join(_ROLES)}.")
+    match fields.get("content"):
+        case str(text) if text.strip() or role != "user":
+            pass
+        case [_, *_] as parts if all(isinstance(part, dict) for part in parts):
+            pass
+        case None if fields.get("tool_calls"):
+            pass
+        case _:
+            raise InputError(f"{place}: a message has no text under `content`. Add it.")
+    return {name: fields[name] for name in _FIELDS if name in fields}
+
+
 def _messages(row: dict[str, Any], place: str) -> list[Message]:
     match row:
-        case {"messages": [_, *_] as messages}:
-            for message in messages:
-                if not isinstance(message, dict) or message.get("role") not in _ROLES:
-                    raise InputError(
-                        f"{place}: every message needs a role, one of {', '.join(_ROLES)}."
-                    )
-                content = message.get("content")
-                if not isinstance(content, str | list) and not message.get("tool_calls"):
-                    raise InputError(f"{place}: a message has no text under `content`. Add it.")
+        case {"messages": [_, *_] as written}:
+            _check_nesting(written, place)
+            messages = [_message(each, place) for each in written]
             # A logged conversation ends with the answer, which hosts would each treat differently.
             while messages and messages[-1]["role"] == "assistant":
                 messages = messages[:-1]
             if not messages:
                 raise InputError(f"{place} has only assistant messages. Add the user's.")
-            return list(messages)
+            return messages
         case {"prompt": str(prompt)} if prompt.strip():
             return [{"role": "user", "content": prompt.strip()}]
     raise InputError(f"{place} has no `prompt` text or `messages` list. Fill it in or remove it.")

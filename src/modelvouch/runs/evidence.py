@@ -1,5 +1,6 @@
 """Evidence files: append-only JSON Lines, one for each run."""
 
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,7 +19,8 @@ from modelvouch.runs.records import FORMAT, Record, Run
 from modelvouch.wire.chat import Reply
 
 FILE_NAME = "evidence.jsonl"
-_MAX_HEADER_BYTES = 4096
+RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}")
+_MAX_HEADER_BYTES = 2**20
 _DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
 
@@ -37,10 +39,14 @@ class Evidence:
         self._broken: RunError | None = None
 
     def append(self, record: Record, reply: Reply | None = None) -> None:
+        self.write(msgspec.json.encode(record) + b"\n")
+        self.ledger.add(record, reply)
+
+    def write(self, data: bytes) -> None:
         # After a failed write the file may end in half a line, and nothing can follow that.
         if self._broken:
             raise self._broken
-        rest = memoryview(msgspec.json.encode(record) + b"\n")
+        rest = memoryview(data)
         try:
             while rest:
                 rest = rest[self._file.write(rest) :]
@@ -50,7 +56,6 @@ class Evidence:
                 "make room, then continue with --resume."
             )
             raise self._broken from None
-        self.ledger.add(record, reply)
 
 
 @contextmanager
@@ -60,17 +65,18 @@ def create_evidence(state_dir: Path, command: str, now: datetime) -> Iterator[Ev
     path = state_dir / "runs" / name / FILE_NAME
     with _open_alone(path) as file:
         evidence = Evidence(path, file, Ledger(run))
-        evidence.append(run)
+        evidence.write(msgspec.json.encode(run) + b"\n")
         yield evidence
 
 
 @contextmanager
 def reopen_evidence(path: Path) -> Iterator[Evidence]:
     with _open_alone(path) as file:
-        ledger, whole_bytes = _read(path)
-        if whole_bytes < path.stat().st_size:
-            file.truncate(whole_bytes)
-        yield Evidence(path, file, ledger)
+        ledger, whole_bytes, ends_a_line = _read(path)
+        file.truncate(whole_bytes)
+        evidence = Evidence(path, file, ledger)
+        evidence.write(b"" if ends_a_line else b"\n")
+        yield evidence
 
 
 @contextmanager
@@ -80,6 +86,7 @@ def _open_alone(path: Path) -> Iterator[FileIO]:
             make_private_folder(path.parent)
             stack.enter_context(FileLock(path.with_suffix(".lock"), timeout=0, mode=0o600))
             file = stack.enter_context(FileIO(path, "ab", opener=open_private))
+            path.chmod(0o600)  # A copy may have lost its permissions.
         except Timeout:
             raise RunError(
                 f"Run {path.parent.name} is being collected by another process. Let it finish."
@@ -96,30 +103,30 @@ def read_evidence(path: Path) -> Ledger:
     return _read(path)[0]
 
 
-def _read(path: Path) -> tuple[Ledger, int]:
-    """The ledger, and the length of the whole lines behind it."""
+def _read(path: Path) -> tuple[Ledger, int, bool]:
+    """The ledger, the length of the whole records behind it, and whether a line end follows."""
     ledger = Ledger(read_header(path))
-    whole_bytes = 0
     with path.open("rb") as file:
-        for number, line in enumerate(file, start=1):
-            if not line.endswith(b"\n"):
+        whole_bytes, ends_a_line = len(file.readline()), True
+        for number, line in enumerate(file, start=2):
+            try:
+                if line.strip():
+                    ledger.add(_DECODER.decode(line))
+            except (ValueError, LookupError, RecursionError):
+                if line.endswith(b"\n"):
+                    raise InputError(
+                        f"Line {number} of {path} is damaged or out of place. Restore a copy, or "
+                        "keep only the lines before that one and continue with --resume."
+                    ) from None
                 ledger.warnings.append(
                     f"The evidence file is truncated: line {number} is incomplete. The "
                     f"{number - 1} lines before it were used; --resume asks for what is missing."
                 )
                 break
-            try:
-                if number > 1 and line.strip():
-                    ledger.add(_DECODER.decode(line))
-            except (ValueError, LookupError, AttributeError, RecursionError):
-                raise InputError(
-                    f"Line {number} of {path} is damaged. Restore the file from a copy, or keep "
-                    "only the lines before that one and continue with --resume."
-                ) from None
-            whole_bytes += len(line)
+            whole_bytes, ends_a_line = whole_bytes + len(line), line.endswith(b"\n")
     if not hasattr(ledger, "start"):
         raise InputError(f"{path} is truncated before its first request. Start a new run.")
-    return ledger, whole_bytes
+    return ledger, whole_bytes, ends_a_line
 
 
 def read_header(path: Path) -> Run:
@@ -157,7 +164,7 @@ def find_evidence(state_dir: Path, command: str, run: str | None = None) -> Path
             f"Give a run's whole id or its path. Latest: {recent}."
         )
     latest: tuple[Run, Path] | None = None
-    for path in files:
+    for path in (each for each in files if RUN_ID.fullmatch(each.parent.name)):
         # Ids sort by the second in which they were made; within it, only the header can tell.
         if latest and path.parent.name[:-4] != latest[1].parent.name[:-4]:
             break

@@ -1,8 +1,9 @@
 """What a run's records add up to: answers, spending and failures."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections import defaultdict
 
+from modelvouch.config.settings import Price
+from modelvouch.runs.accounts import Account
 from modelvouch.runs.asking import Exchange, Stopped
 from modelvouch.runs.records import Halt, Outcome, Record, Run, Sent, Start, Stop
 from modelvouch.wire.chat import ChatRequest, Reply
@@ -10,22 +11,6 @@ from modelvouch.wire.failures import Failure
 from modelvouch.wire.replies import read_reply
 
 _UNFINISHED = "The run ended before this was settled. Continue it with --resume."
-
-
-@dataclass(kw_only=True)
-class Account:
-    """One endpoint's totals, over every attempt."""
-
-    requests: int = 0
-    answers: int = 0
-    failures: Counter[str] = field(default_factory=Counter)
-    last_failure: Failure | None = None
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float = 0.0
-    # The worst case of requests that may have been billed but reported no usage.
-    unconfirmed_cost: float = 0.0
-    source: str | None = None  # "simulated" or "replayed", if the host said so
 
 
 class Ledger:
@@ -54,16 +39,25 @@ class Ledger:
         return sum(each.cost + each.unconfirmed_cost for each in self.accounts.values())
 
     def add(self, record: Record, reply: Reply | None = None) -> None:
-        """Take in the next record. `reply` saves parsing an outcome's body again."""
+        """Take in the next record. `reply` saves parsing an outcome's body again.
+
+        Raises `ValueError` or `LookupError` for a record that cannot follow those before it.
+        """
+        if not isinstance(record, Start) and not hasattr(self, "start"):
+            raise ValueError("the run has not started")
         match record:
+            case Run():
+                raise ValueError("a second run")
             case Start():
                 self._resume()
                 self.start = record
+                self._set_prices()
             case Sent():
-                self.attempts = record.attempt + 1
+                if record.attempt != self.attempts or record.endpoint not in self.start.targets:
+                    raise ValueError("an attempt out of turn, or to an unknown endpoint")
+                self.attempts += 1
                 self._unanswered[record.attempt] = record
-                self.accounts[record.endpoint].requests += 1
-                self.accounts[record.endpoint].unconfirmed_cost += record.reserved
+                self.accounts[record.endpoint].open(record)
             case Outcome():
                 self._settle(self._unanswered.pop(record.attempt), record, reply)
             case Halt():
@@ -82,25 +76,19 @@ class Ledger:
         }
         self.halts, self.stop = {}, None
 
+    def _set_prices(self) -> None:
+        prices = {name: Price(**rates) for name, rates in self.start.prices.items()}
+        if self.start.prices != {name: price.model_dump() for name, price in prices.items()}:
+            raise ValueError("a price is not given in full")
+        for name in self.start.targets:
+            self.accounts[name].price = prices.get(name)
+
     def _settle(self, sent: Sent, record: Outcome, reply: Reply | None) -> None:
-        account = self.accounts[sent.endpoint]
         protocol = self.start.targets[sent.endpoint].protocol
         outcome = (
             record.failure or reply or read_reply(protocol, record.status or 0, record.body or "")
         )
-        if isinstance(outcome, Failure):
-            account.failures[outcome.kind] += 1
-            account.last_failure = outcome
-        else:
-            account.answers += 1
-        if record.usage:
-            account.input_tokens += record.usage.input_tokens
-            account.output_tokens += record.usage.output_tokens
-        if record.cost is not None:
-            account.cost += record.cost
-            account.unconfirmed_cost = round(account.unconfirmed_cost - sent.reserved, 12)
-        if (source := record.headers.get("x-modelvouch-source")) in ("simulated", "replayed"):
-            account.source = source
+        self.accounts[sent.endpoint].settle(sent, record, outcome)
         if record.last and not (isinstance(outcome, Failure) and outcome.hopeless):
             self.exchanges[sent.endpoint, sent.item] = Exchange(
                 request=sent.request,

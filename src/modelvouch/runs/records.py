@@ -34,6 +34,8 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     protocol: ProtocolName
     profile: str
     extra_body: Body
+    headers: dict[str, str]  # digests of the values, as in `query`
+    query: dict[str, str]
 
 
 class Start(_Record, frozen=True, kw_only=True):
@@ -56,7 +58,7 @@ class Sent(_Record, frozen=True, kw_only=True):
     item: str
     request: ChatRequest
     body: Body
-    reserved: float
+    reserved: Usage
 
 
 class Outcome(_Record, frozen=True, kw_only=True):
@@ -67,7 +69,6 @@ class Outcome(_Record, frozen=True, kw_only=True):
     body: str | None
     failure: Failure | None
     usage: Usage | None
-    cost: float | None  # None if the host may have billed an amount that it did not state
     last: bool  # no retry follows
 
 

@@ -30,7 +30,7 @@ def encode(request: ChatRequest, model: str) -> Body:
         "model": model,
         "system": "\n".join(system) or None,
         "messages": [
-            {"role": m["role"], "content": m["content"]}
+            {"role": m["role"], "content": m.get("content")}
             for m in request.messages
             if m["role"] not in _SYSTEM_ROLES
         ],

@@ -32,6 +32,7 @@ class FailureKind(StrEnum):
 _K = FailureKind
 _RETRYABLE = {_K.RATE_LIMITED, _K.SERVER_ERROR, _K.TIMEOUT, _K.DISCONNECTED, _K.UNREACHABLE}
 _HOPELESS = {_K.BAD_KEY, _K.NO_BALANCE, _K.WRONG_URL, _K.THROTTLED}
+_ABOUT_THE_PROMPT = {_K.CONTEXT_OVERFLOW, _K.FILTERED}
 _WORDING = {
     _K.RATE_LIMITED: ("is rate limited", "Set its quota or lower its concurrency"),
     _K.SERVER_ERROR: ("has a server error", "Try again when it has recovered"),
@@ -68,6 +69,10 @@ class Failure(msgspec.Struct, frozen=True):
     @property
     def hopeless(self) -> bool:
         return self.kind in _HOPELESS
+
+    @property
+    def is_about_the_prompt(self) -> bool:
+        return self.kind in _ABOUT_THE_PROMPT
 
     def refuses(self, parameter: str) -> bool:
         return self.kind is _K.REFUSED and parameter in self.detail.lower()

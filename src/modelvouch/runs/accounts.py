@@ -1,0 +1,75 @@
+"""What one endpoint has used. Evidence holds tokens; money follows from the latest prices."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from modelvouch.config.settings import Price
+from modelvouch.endpoints.prices import cost_of
+from modelvouch.runs.records import Outcome, Sent
+from modelvouch.wire.chat import Reply, Usage
+from modelvouch.wire.failures import Failure, FailureKind
+
+
+@dataclass(kw_only=True)
+class Account:
+    """Totals over every attempt."""
+
+    price: Price | None = None
+    requests: int = 0
+    answers: int = 0
+    failures: Counter[str] = field(default_factory=Counter)
+    last_failure: Failure | None = None
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    # The worst case of requests that may have been billed but have reported no usage.
+    unconfirmed: Usage = field(default_factory=Usage)
+    largest: Usage = field(default_factory=Usage)  # the most billed for one request
+    source: str | None = None  # "simulated" or "replayed", if the host said so
+
+    @property
+    def cost(self) -> float:
+        return self.cost_of(
+            Usage(
+                input_tokens=self.input_tokens,
+                cached_tokens=self.cached_tokens,
+                output_tokens=self.output_tokens,
+            )
+        )
+
+    @property
+    def unconfirmed_cost(self) -> float:
+        return self.cost_of(self.unconfirmed)
+
+    def cost_of(self, usage: Usage) -> float:
+        return cost_of(usage, self.price) if self.price else 0.0
+
+    def open(self, sent: Sent) -> None:
+        self.requests += 1
+        self._hold(sent.reserved, 1)
+
+    def settle(self, sent: Sent, record: Outcome, outcome: Reply | Failure) -> None:
+        if isinstance(outcome, Failure):
+            self.failures[outcome.kind] += 1
+            self.last_failure = outcome
+        else:
+            self.answers += 1
+        if usage := record.usage:
+            self.input_tokens += usage.input_tokens
+            self.cached_tokens += min(usage.cached_tokens, usage.input_tokens)
+            self.output_tokens += usage.output_tokens
+            self.largest = Usage(
+                input_tokens=max(self.largest.input_tokens, usage.input_tokens),
+                output_tokens=max(self.largest.output_tokens, usage.output_tokens),
+            )
+        unreachable = isinstance(outcome, Failure) and outcome.kind is FailureKind.UNREACHABLE
+        if usage or unreachable or (record.status or 0) >= 300:
+            self._hold(sent.reserved, -1)
+        if (source := record.headers.get("x-modelvouch-source")) in ("simulated", "replayed"):
+            self.source = source
+
+    def _hold(self, reserved: Usage, sign: int) -> None:
+        self.unconfirmed = Usage(
+            input_tokens=self.unconfirmed.input_tokens + sign * reserved.input_tokens,
+            output_tokens=self.unconfirmed.output_tokens + sign * reserved.output_tokens,
+        )

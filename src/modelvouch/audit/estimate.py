@@ -57,7 +57,7 @@ def estimate(prepared: Prepared) -> Estimate:
                 affordable * sum(w.requests * fmean(r.max_tokens for r in w.like) for w in own)
             ),
         )
-        worst = [cost_of(worst_usage(r), price) for w in own for r in w.like] if price else None
+        worst = [cost_of(worst_usage(w.largest), price) for w in own] if price else None
         rows.append(
             EndpointEstimate(
                 name=name,

@@ -45,6 +45,7 @@ class Workload:
     endpoint: str
     requests: int
     like: list[ChatRequest]
+    largest: ChatRequest
 
 
 @dataclass(frozen=True, kw_only=True)

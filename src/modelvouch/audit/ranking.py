@@ -5,18 +5,21 @@ from statistics import fmean
 
 from modelvouch.stats.betting import separates
 
+_RISK = 0.05
+
 
 def rank_by_score(scores: Mapping[str, Sequence[float]]) -> dict[str, int]:
-    """Lowest mean first. A candidate shares the rank above unless shown worse than its leader.
+    """Lowest mean first. A new rank starts only where all below are shown worse than all above.
 
-    Over all pairs, two equal candidates are separated with probability at most 5%.
+    So with probability 95%, no candidate ranks below one whose true mean is as high as its own.
     """
-    threshold = 20 * len(scores) * (len(scores) - 1)
+    order = sorted(scores, key=lambda name: fmean(scores[name]))
+    threshold = len(order) * (len(order) - 1) / _RISK
     ranks: dict[str, int] = {}
-    leader = None
-    for place, name in enumerate(sorted(scores, key=lambda each: fmean(scores[each])), start=1):
-        if leader is None or separates(scores[name], scores[leader], threshold):
-            leader, ranks[name] = name, place
-        else:
-            ranks[name] = ranks[leader]
+    rank = 1
+    for index, name in enumerate(order):
+        pairs = ((worse, better) for worse in order[index:] for better in order[:index])
+        if all(separates(scores[worse], scores[better], threshold) for worse, better in pairs):
+            rank = index + 1
+        ranks[name] = rank
     return ranks

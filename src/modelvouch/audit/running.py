@@ -124,7 +124,7 @@ def prepare(config: Config, options: Options) -> Prepared:
         prompts=prompts.identity,
     )
     endpoints = {name: config.endpoint(name) for name in plan.endpoints}
-    caps, max_cost = _request_caps(plan, options.max_requests), options.max_cost
+    caps, max_cost = request_caps(plan, options.max_requests), options.max_cost
     if earlier:  # Leaving a limit out must not lift it.
         caps |= earlier.max_requests if options.max_requests is None else {}
         max_cost = earlier.max_cost if max_cost is None else max_cost
@@ -145,7 +145,7 @@ def _methods(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in METHODS if name in names) or ("divergence",)
 
 
-def _request_caps(plan: Plan, max_requests: int | None) -> dict[str, int]:
+def request_caps(plan: Plan, max_requests: int | None) -> dict[str, int]:
     if max_requests is not None and max_requests < 1:
         raise InputError(f"--max-requests cannot be {max_requests}. Give 1 or more.")
     methods = [METHODS[name] for name in plan.methods]

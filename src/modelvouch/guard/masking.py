@@ -2,9 +2,13 @@
 
 import re
 
-_EMAIL = r"(?<![a-z0-9.+_-])[a-z0-9.+_-]{1,64}@[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63})+"
+# Latin, Greek and Cyrillic letters. Chinese is left out, as it touches an address with no space.
+_NAME = "a-z0-9\u00c0-\u052f-"
+# An answer can be cut off inside the domain.
+_DOMAIN = rf"[{_NAME}]{{1,63}}(?:\.[{_NAME}]{{1,63}})+|[{_NAME}]{{0,63}}\.?\Z"
+_EMAIL = rf"[.+_%'{_NAME}]{{1,64}}@(?:{_DOMAIN})"
 # Nine digits or more, as people group them: phones, national ids and bank cards, but not dates.
-_NUMBER = r"\+?\d(?:[ ()-]{0,2}\d){8,}x?"
+_NUMBER = r"\+?\d(?:[ ().-]{0,2}\d){8,}x?"
 _PERSONAL = re.compile(f"{_EMAIL}|{_NUMBER}", re.IGNORECASE)
 
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from modelvouch.audit.divergence.alignment import Departure
 from modelvouch.audit.divergence.script import Script
 from modelvouch.errors import InputError, suggest
+from modelvouch.stats.betting import BELOW, BELOW_HIGH_BOUND, Side
 
 # The noise on margins, in nats, that stands for an unrelated model when judging a prompt's power.
 _SWAP_NOISE = 1.5
 _INDIFFERENCE = 0.02
+_HIGH_LIMIT = 0.15
 MAX_TOLERANCE = 0.48
 
 
@@ -21,6 +23,10 @@ class Level:
     @property
     def limit(self) -> float:
         return round(self.tolerance + _INDIFFERENCE, 6)
+
+    @property
+    def pass_bet(self) -> Side:
+        return BELOW_HIGH_BOUND if self.limit > _HIGH_LIMIT else BELOW
 
     def score(self, regret: float) -> float:
         return min(1.0, max(0.0, (regret - self.floor) / (2 * self.floor)))

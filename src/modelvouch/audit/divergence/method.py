@@ -1,8 +1,10 @@
 """The divergence test for all of an audit's candidates at once."""
 
 import asyncio
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import cache
+
+import msgspec
 
 from modelvouch.audit.divergence import calibration
 from modelvouch.audit.divergence.answers import Answers, Sample
@@ -10,7 +12,7 @@ from modelvouch.audit.divergence.levels import Level, level_for
 from modelvouch.audit.divergence.reference import Screened, greedy_request
 from modelvouch.audit.divergence.summary import explain_fail, summarise
 from modelvouch.audit.divergence.tally import PASS_THRESHOLD, Tally
-from modelvouch.audit.divergence.trial import LOCKSTEP_PROMPTS, Court, Trial
+from modelvouch.audit.divergence.trial import DEFAULT_REQUESTS, LOCKSTEP_PROMPTS, Court, Trial
 from modelvouch.audit.method import Brief, Judgement, Method, Workload
 from modelvouch.audit.plan import Plan
 from modelvouch.audit.prompts.source import PromptSource
@@ -22,6 +24,7 @@ from modelvouch.runs.asking import Stopped, background
 _RERUNS_BESIDE_A_CONTROL = 20
 _TYPICAL_PROMPTS_TO_PASS = 60
 _TYPICAL_SHARE_KEPT = 0.65
+_PROMPTS_TO_FORECAST = 300
 
 
 async def _run(brief: Brief) -> Judgement:
@@ -37,7 +40,7 @@ async def _run(brief: Brief) -> Judgement:
 
         @cache
         def calibrating() -> "asyncio.Task[Level]":
-            task = background(calibration.calibrate(brief, control.endpoint, base, 4 / brief.alpha))
+            task = background(calibration.calibrate(brief, control.endpoint, base, brief.alpha / 4))
             stack.callback(task.cancel)
             return task
 
@@ -66,10 +69,17 @@ async def _run(brief: Brief) -> Judgement:
 async def _try_all(court: Court, candidates: list[Answers]) -> list[Trial]:
     trials = [Trial(court, answers) for answers in candidates]
     await asyncio.gather(*(trial.run() for trial in trials))
-    if court.brief.plan.rank:
-        if any(trial.calibrated for trial in trials):  # Effects must be on one scale.
-            trials = [Trial(court, answers) for answers in candidates]
-            await asyncio.gather(*(trial.run(calibrated=True) for trial in trials))
+    rank = court.brief.plan.rank
+    if any(trial.calibrated for trial in trials):
+        # No one is accused at a level that the control has outgrown, and ranks need one scale.
+        retrials = {
+            trial: Trial(court, trial.answers)
+            for trial in trials
+            if not trial.calibrated and (rank or trial.verdict is Verdict.FAIL)
+        }
+        await asyncio.gather(*(trial.run(calibrated=True) for trial in retrials.values()))
+        trials = [retrials.get(trial, trial) for trial in trials]
+    if rank:
         await asyncio.gather(*(trial.exhaust() for trial in trials))
     return trials
 
@@ -128,8 +138,10 @@ def _baseline(answers: Answers, level: Level, stop: str) -> MethodResult:
         return summarise(tally, Verdict.FAIL)
     if tally.shown_within:
         return summarise(tally, Verdict.PASS)
-    reason = stop or ("" if tally.samples else "No candidate answered, so it was not asked again.")
-    return summarise(tally, Verdict.INCONCLUSIVE, obstacle=reason)
+    if not (stop or tally.samples):
+        unasked = "No candidate answered, so it was not asked again."
+        stop = tally.failures[-1].explain(answers.endpoint) if tally.failures else unasked
+    return summarise(tally, Verdict.INCONCLUSIVE, obstacle=stop)
 
 
 def _calibration_note(control: str, base: Level, level: Level, trials: list[Trial]) -> str:
@@ -147,23 +159,26 @@ def _calibration_note(control: str, base: Level, level: Level, trials: list[Tria
 
 
 def _forecast(plan: Plan, prompts: PromptSource, budget: int) -> list[Workload]:
-    like = []
-    with suppress(Stopped):
-        for position in range(50):
-            like.append(greedy_request(prompts.get("audit", position)))
+    seen = range(plan.prompts.count or _PROMPTS_TO_FORECAST)
+    every = [greedy_request(prompts.get("audit", position)) for position in seen]
+    like = every[:_PROMPTS_TO_FORECAST]
+    largest = max(every, key=lambda request: len(msgspec.json.encode(request)))
     answered = budget if plan.rank else min(budget, _TYPICAL_PROMPTS_TO_PASS)
     scripts = min(round(answered / _TYPICAL_SHARE_KEPT), plan.prompts.count or 2**63)
     answered = min(answered, round(scripts * _TYPICAL_SHARE_KEPT))
     requests = dict.fromkeys(plan.endpoints, answered)
     reruns = min(answered, _RERUNS_BESIDE_A_CONTROL) if plan.control else answered
     requests[plan.reference] = scripts + reruns
-    return [Workload(endpoint=name, requests=n, like=like) for name, n in requests.items()]
+    return [
+        Workload(endpoint=name, requests=count, like=like, largest=largest)
+        for name, count in requests.items()
+    ]
 
 
 # Screening and reruns take about 2.5 requests a prompt; the rest leaves room to calibrate.
 DIVERGENCE = Method(
     run=_run,
     forecast=_forecast,
-    candidate_requests=300,
+    candidate_requests=DEFAULT_REQUESTS,
     reference_requests=lambda budget: max(60, 6 * budget),
 )

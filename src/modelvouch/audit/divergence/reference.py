@@ -29,6 +29,10 @@ def greedy_request(messages: list[Message], *, logprobs: bool = False) -> ChatRe
     )
 
 
+def can_expose_a_swap(script: Script) -> bool:
+    return Level().power(script) >= _MIN_POWER
+
+
 def obstacle(failure: Failure) -> str | None:
     """What an endpoint does that rules greedy comparison out, if this failure shows any."""
     if failure.kind is FailureKind.THINKING:
@@ -117,7 +121,7 @@ class Screened:
                 return self._flaws.most_common(1)[0][0].value
             return None
         self._sound += 1
-        if Level().power(script) >= _MIN_POWER:
+        if can_expose_a_swap(script):
             messages = exchange.request.messages
             self._kept.append(
                 Prompt(position=self._screened, messages=messages, reply=reply, script=script)

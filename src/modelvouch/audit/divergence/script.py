@@ -20,7 +20,9 @@ class Flaw(Enum):
 
     NO_LOGPROBS = "gives no logprobs"
     NO_ALTERNATIVES = "gives logprobs with no usable alternatives (only 0 or placeholders)"
-    NOT_GREEDY = "ignores temperature 0: it picks tokens that its own logprobs rank lower"
+    NOT_GREEDY = (
+        "ignores temperature 0 or adds a penalty: it picks tokens that its own logprobs rank lower"
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,7 @@ def read_script(reply: Reply) -> Script | Flaw:
     if not reply.tokens:
         return Flaw.NO_LOGPROBS
     measured = [[a for a in t.alternatives if a.logprob > -math.inf] for t in reply.tokens]
-    if 2 * sum(len(listed) > 1 for listed in measured) < len(measured):
+    if 2 * sum(len({a.logprob for a in listed}) > 1 for listed in measured) < len(measured):
         return Flaw.NO_ALTERNATIVES
     for token, listed in zip(reply.tokens, measured, strict=True):
         if any(each.logprob > token.logprob + _GREEDY_SLACK_NATS for each in listed):

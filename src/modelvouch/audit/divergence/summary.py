@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from modelvouch.audit.divergence.answers import Sample
+from modelvouch.audit.divergence.calibration import swapped_share
+from modelvouch.audit.divergence.script import preamble_length
 from modelvouch.audit.divergence.tally import PASS_THRESHOLD, Tally
 from modelvouch.audit.examples import quote
 from modelvouch.audit.results import Effect, Example, Finding, MethodResult, Trail, Verdict
-from modelvouch.stats.betting import ABOVE, BELOW
+from modelvouch.stats.betting import ABOVE
 
 _EXAMPLES = 3
+_CALIBRATED = " This is at a level calibrated to an honest host's noise."
 
 
 def summarise(
@@ -33,14 +36,13 @@ def summarise(
         name="mean score",
         estimate=mean,
         low=min(mean, ABOVE.confidence_bound(scores, tally.fail_threshold)),
-        high=max(mean, BELOW.confidence_bound(pessimistic, PASS_THRESHOLD)),
+        high=max(mean, level.pass_bet.confidence_bound(pessimistic, PASS_THRESHOLD)),
     )
-    power = fmean(level.power(sample.prompt.script) for sample in tally.samples)
-    share = min(1.0, level.limit / max(power, 1e-9)) if verdict is Verdict.PASS else None
+    share = swapped_share(level, tally.samples) if verdict is Verdict.PASS else None
     worst = sorted(samples, key=lambda sample: -sample.departure.regret)[:_EXAMPLES]
     return MethodResult(
         verdict=verdict,
-        reason=_reason(tally, verdict, share, obstacle),
+        reason=_reason(tally, verdict, share, obstacle) + (_CALIBRATED if calibrated else ""),
         samples=len(samples),
         unanswered=len(tally.failures),
         effect=effect,
@@ -80,7 +82,10 @@ def _reason(tally: Tally, verdict: Verdict, share: float | None, obstacle: str) 
 def _trail(tally: Tally) -> Trail:
     level = tally.level
     pessimistic = [level.pessimistic_score(sample.departure) for sample in tally.samples]
-    paths = ABOVE.log_path(tally.scores, level.tolerance), BELOW.log_path(pessimistic, level.limit)
+    paths = (
+        ABOVE.log_path(tally.scores, level.tolerance),
+        level.pass_bet.log_path(pessimistic, level.limit),
+    )
     for_fail, for_pass = ((path / math.log(10)).round(3).tolist() for path in paths)
     return Trail(
         for_fail=for_fail,
@@ -94,11 +99,15 @@ def _example(sample: Sample, tally: Tally) -> Example:
     regret = sample.departure.regret
     return quote(
         sample.prompt.messages,
-        sample.prompt.reply.text,
-        sample.reply.text,
+        _without_preamble(sample.prompt.reply.text),
+        _without_preamble(sample.reply.text),
         f"The reference prefers its own next token by at least {regret:.2f} nats "
         f"(score {tally.level.score(regret):.2f}).",
     )
+
+
+def _without_preamble(text: str) -> str:
+    return text[preamble_length(text.encode()) :]  # A preamble is ASCII.
 
 
 def explain_fail(tally: Tally) -> Finding:

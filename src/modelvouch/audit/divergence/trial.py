@@ -15,6 +15,10 @@ from modelvouch.runs.asking import Stopped
 
 # The control answers alongside the candidates for this many prompts, and further only on demand.
 LOCKSTEP_PROMPTS = 100
+DEFAULT_REQUESTS = 300
+_PROMPTS_BETWEEN_NOISE_CHECKS = 20
+# Up to this share of the tolerance, a host as noisy as the control passes on the default budget.
+_HARMLESS_NOISE = 0.45
 _WEAK_ACCUSATIONS = 20
 _MAX_UNANSWERED_SHARE = 0.1
 _FAILURES_TO_GIVE_UP = 15
@@ -93,7 +97,7 @@ class Trial:
                 return Verdict.FAIL
             if self._answers_enough() and tally.shown_within and tally.toward_fail < 1:
                 return Verdict.PASS
-            if not self.calibrated and tally.prompts % LOCKSTEP_PROMPTS == 0:
+            if not self.calibrated and tally.prompts % _PROMPTS_BETWEEN_NOISE_CHECKS == 0:
                 await self._suspect_noise()
 
     def _prefetch(self, prompts: int) -> None:
@@ -108,7 +112,7 @@ class Trial:
                 f"{len(failures)} of {prompts} prompts went unanswered, enough to hide a fault. "
                 + failures[-1].explain(self.answers.endpoint)
             )
-        return len(failures) <= _MAX_UNANSWERED_SHARE * prompts
+        return len(failures) <= min(self.tally.level.limit, _MAX_UNANSWERED_SHARE) * prompts
 
     async def _is_upheld(self) -> bool:
         if self.tally.toward_fail < 1:
@@ -116,9 +120,11 @@ class Trial:
         self._show("checking the control")
         try:
             backing = await self._cross_check.weigh(self.tally)
-        except Stopped:
+        except Stopped as stopped:
             if self._cross_check.tally.prompts <= self.tally.prompts:
-                raise
+                raise Stopped(
+                    f"It strays, but that could not be checked against an honest host. {stopped}"
+                ) from None
             return False  # The control is ahead, so more from the candidate may still settle it.
         self._weak_accusations += backing is Backing.TOO_WEAK
         if backing is Backing.CONTROL_STRAYS or self._weak_accusations > _WEAK_ACCUSATIONS:
@@ -126,10 +132,16 @@ class Trial:
         return backing is Backing.UPHELD
 
     async def _suspect_noise(self) -> None:
-        """Noise near the tolerance can keep a faithful host undecided for ever."""
+        """Noise near the tolerance can keep a faithful host undecided for ever.
+
+        Calibrating lets worse hosts pass too, so it waits until the control's scores add up to
+        more than harmless noise would give over the whole default budget.
+        """
+        control = self._cross_check.tally
         with suppress(Stopped):
             await self._cross_check.read_to(self.tally.prompts)
-            if self._cross_check.tally.mean > self.tally.level.tolerance / 4:
+            harmless = _HARMLESS_NOISE * control.level.tolerance
+            if sum(control.scores) > harmless * max(len(control.scores), DEFAULT_REQUESTS):
                 self._show("calibrating on the control")
                 await self._court.calibrated_level()
                 raise _CalibrationNeeded
@@ -140,7 +152,7 @@ class Trial:
         first = max(self.tally.samples, key=lambda sample: sample.departure.regret)
         place = first.departure.offset, first.departure.rest[:1]
         lead = 0
-        with suppress(Stopped):
+        try:
             for number in range(_MAX_REPEATS):
                 again = await self.answers.repeat(first.prompt, number)
                 if isinstance(again, Sample):
@@ -151,6 +163,11 @@ class Trial:
                     lead += -1 if elsewhere and self.tally.level.score(departure.regret) == 1 else 1
                 if abs(lead) == _REPEAT_LEAD:
                     break
+        except Stopped as stopped:
+            if lead <= 0:
+                raise Stopped(
+                    f"It strays, but could not be asked again to rule out sampling. {stopped}"
+                ) from None
         if lead < 0:
             raise Inapplicable(
                 "candidate",

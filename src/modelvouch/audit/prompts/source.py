@@ -70,8 +70,12 @@ def open_prompts(path: Path | None, seed: int) -> PromptSource:
     if path is None:
         identity = PromptSet(generator=GENERATOR_VERSION)
         return PromptSource(identity, generator=generate_prompts(seed))
+    return shuffle_prompts(read_prompts(path), seed)
+
+
+def shuffle_prompts(prompts: Sequence[list[Message]], seed: int) -> PromptSource:
     # A repeated prompt is not a fresh sample.
-    distinct = {msgspec.json.encode(each, order="sorted"): each for each in read_prompts(path)}
+    distinct = {msgspec.json.encode(each, order="sorted"): each for each in prompts}
     digest = hashlib.sha256(b"\n".join(distinct)).hexdigest()[:16]
     random = Random(str(seed))
     shuffled = sorted(distinct.values(), key=lambda _: random.random())

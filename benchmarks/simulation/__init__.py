@@ -1,0 +1,1 @@
+"""Whole audits in one process with no HTTP, cheap enough to run thousands of times."""

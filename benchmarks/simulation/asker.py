@@ -1,0 +1,68 @@
+"""An `Asker` that calls functions in place of endpoints, under the rules of a real run."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from modelvouch.runs.asking import Exchange, Stopped
+from modelvouch.wire.chat import ChatRequest, Reply
+from modelvouch.wire.failures import Failure
+from modelvouch.wire.replies import reject
+
+Responder = Callable[[ChatRequest], Reply | Failure]
+
+RETRIES = 2
+# Failed items in a row that a real run takes for an outage.
+_STREAK_IF_NEVER_ANSWERED = 3
+_STREAK = 8
+
+
+class LocalAsker:
+    """Buys each item once, retries, counts every attempt, and halts at a cap or an outage."""
+
+    def __init__(
+        self, hosts: Mapping[str, Responder], caps: Mapping[str, int], *, retries: int = RETRIES
+    ) -> None:
+        self.requests: Counter[str] = Counter()
+        self.exchanges: dict[tuple[str, str], Exchange] = {}
+        self._hosts = hosts
+        self._caps = caps
+        self._retries = retries
+        self._halts: dict[str, str] = {}
+        self._streaks: Counter[str] = Counter()
+        self._answered: set[str] = set()
+
+    async def ask(self, endpoint: str, item: str, request: ChatRequest) -> Exchange:
+        if (endpoint, item) not in self.exchanges:
+            outcome = self._call(endpoint, request)
+            self._watch_for_outage(endpoint, outcome)
+            self.exchanges[endpoint, item] = Exchange(request=request, outcome=outcome)
+        return self.exchanges[endpoint, item]
+
+    def _call(self, endpoint: str, request: ChatRequest) -> Reply | Failure:
+        for _ in range(1 + self._retries):
+            if self.requests[endpoint] >= self._caps[endpoint]:
+                limit = (
+                    f"Endpoint {endpoint!r} reached its limit of {self._caps[endpoint]} requests."
+                )
+                self._halts.setdefault(endpoint, limit)
+            if endpoint in self._halts:
+                raise Stopped(self._halts[endpoint])
+            self.requests[endpoint] += 1
+            outcome = self._hosts[endpoint](request)
+            if isinstance(outcome, Reply):
+                outcome = reject(request, outcome) or outcome
+            if isinstance(outcome, Reply) or not outcome.retryable:
+                break
+        return outcome
+
+    def _watch_for_outage(self, endpoint: str, outcome: Reply | Failure) -> None:
+        if isinstance(outcome, Reply):
+            self._answered.add(endpoint)
+            self._streaks[endpoint] = 0
+            return
+        self._streaks[endpoint] += 1
+        streak = _STREAK if endpoint in self._answered else _STREAK_IF_NEVER_ANSWERED
+        if outcome.hopeless or self._streaks[endpoint] >= streak:
+            self._halts[endpoint] = outcome.explain(endpoint)
+        if outcome.hopeless:
+            raise Stopped(self._halts[endpoint])

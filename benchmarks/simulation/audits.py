@@ -1,0 +1,54 @@
+"""The product's own `judge`, run on responders."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from benchmarks.simulation.asker import RETRIES, LocalAsker, Responder
+from modelvouch.audit.analysis import judge
+from modelvouch.audit.method import Judgement
+from modelvouch.audit.plan import Plan
+from modelvouch.audit.prompts.source import PromptSource
+from modelvouch.audit.results import Verdict, worst
+from modelvouch.audit.running import request_caps
+
+REFERENCE = "reference"
+CONTROL = "control"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulated:
+    judgements: dict[str, Judgement]  # by method
+    verdicts: dict[str, Verdict]  # by candidate
+    requests: Counter[str]  # attempts, by endpoint
+
+
+def simulate_audit(
+    hosts: Mapping[str, Responder],
+    prompts: PromptSource,
+    *,
+    methods: Sequence[str] = ("divergence",),
+    tolerance: str = "same-precision",
+    rank: bool = False,
+    max_requests: int | None = None,
+    retries: int = RETRIES,
+) -> Simulated:
+    """Hosts named `reference` and `control` have those roles, and the rest are candidates."""
+    plan = Plan(
+        reference=REFERENCE,
+        control=CONTROL if CONTROL in hosts else None,
+        candidates=tuple(sorted(set(hosts) - {REFERENCE, CONTROL})),
+        methods=tuple(methods),
+        tolerance=tolerance,
+        rank=rank,
+        seed=0,
+        prompts=prompts.identity,
+    )
+    asker = LocalAsker(hosts, request_caps(plan, max_requests), retries=retries)
+    judgements = asyncio.run(judge(plan, asker, prompts))
+    verdicts = {
+        name: worst([each.results[name].verdict for each in judgements.values()])
+        for name in plan.candidates
+    }
+    return Simulated(judgements=judgements, verdicts=verdicts, requests=asker.requests)

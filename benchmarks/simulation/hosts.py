@@ -1,0 +1,70 @@
+"""Responders made from the simulator's hosts, from recordings and from each other."""
+
+from functools import cache
+from pathlib import Path
+from random import Random
+
+from benchmarks.simulation.asker import Responder
+from modelvouch.simulator import Answer, Host, Query, Refusal, replay_hosts
+from modelvouch.wire.chat import ChatRequest, Reply, Token, Usage
+from modelvouch.wire.failures import Failure, FailureKind, classify
+
+OUTAGE = Failure(FailureKind.SERVER_ERROR, "HTTP 500: simulated failure")
+
+
+def responder(host: Host) -> Responder:
+    def respond(request: ChatRequest) -> Reply | Failure:
+        query = Query(
+            messages=request.messages,
+            temperature=1.0 if request.temperature is None else request.temperature,
+            top_p=1.0 if request.top_p is None else request.top_p,
+            max_tokens=request.max_tokens,
+            top_logprobs=request.top_logprobs,
+            thinking_off=not request.allow_thinking,
+        )
+        try:
+            return _reply(host.answer(query))
+        except Refusal as refusal:
+            return classify(refusal.status, {"message": refusal.message, "code": refusal.code})
+
+    return respond
+
+
+@cache
+def recorded(path: Path) -> dict[str, Responder]:
+    """The reference and each candidate of a recording."""
+    return {name: remembering(responder(host)) for name, host in replay_hosts(path).items()}
+
+
+def remembering(respond: Responder) -> Responder:
+    """A faster copy of a responder that always gives a request the same answer."""
+    answers: dict[str, Reply | Failure] = {}
+
+    def recall(request: ChatRequest) -> Reply | Failure:
+        if (key := repr(request)) not in answers:
+            answers[key] = respond(request)
+        return answers[key]
+
+    return recall
+
+
+def flaky(respond: Responder, share: float, random: Random, failure: Failure = OUTAGE) -> Responder:
+    return lambda request: failure if random.random() < share else respond(request)
+
+
+def _reply(answer: Answer) -> Reply:
+    return Reply(
+        text=answer.text,
+        finish_reason=answer.finish_reason,
+        reasoning=answer.reasoning or "",
+        usage=Usage(input_tokens=answer.prompt_tokens, output_tokens=answer.completion_tokens),
+        tokens=tuple(
+            _token(data, logprob, tuple(_token(*each) for each in alternatives))
+            for data, logprob, alternatives in answer.tokens or ()
+        ),
+    )
+
+
+def _token(data: bytes, logprob: float, alternatives: tuple[Token, ...] = ()) -> Token:
+    measured = logprob if logprob > -9000 else float("-inf")
+    return Token(data.decode(errors="replace"), data, measured, alternatives)

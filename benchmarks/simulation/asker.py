@@ -56,8 +56,9 @@ class LocalAsker:
         return outcome
 
     def _watch_for_outage(self, endpoint: str, outcome: Reply | Failure) -> None:
-        if isinstance(outcome, Reply):
+        if isinstance(outcome, Reply) or outcome.is_about_the_prompt:
             self._answered.add(endpoint)
+        if isinstance(outcome, Reply):
             self._streaks[endpoint] = 0
             return
         self._streaks[endpoint] += 1

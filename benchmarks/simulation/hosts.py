@@ -1,6 +1,7 @@
 """Responders made from the simulator's hosts, from recordings and from each other."""
 
 from functools import cache
+from itertools import count
 from pathlib import Path
 from random import Random
 
@@ -50,6 +51,11 @@ def remembering(respond: Responder) -> Responder:
 
 def flaky(respond: Responder, share: float, random: Random, failure: Failure = OUTAGE) -> Responder:
     return lambda request: failure if random.random() < share else respond(request)
+
+
+def changing(first: Responder, requests: int, then: Responder) -> Responder:
+    numbers = count()
+    return lambda request: (first if next(numbers) < requests else then)(request)
 
 
 def _reply(answer: Answer) -> Reply:

@@ -76,6 +76,13 @@ class Trial:
                 index = len(self.answers.read)
                 self._prefetch(index + 8)
                 await self.answers.get(index)
+        if self.verdict is Verdict.PASS:
+            whole = Tally(self.tally.level, self.tally.fail_threshold)
+            for answer in self.answers.read:
+                whole.add(answer)
+            if whole.shown_outside:
+                self.tally, self.verdict = whole, Verdict.INCONCLUSIVE
+                self.obstacle = "Its first answers passed, but later ones do not. Audit it again."
         self._show("done", self.verdict)
 
     async def _test(self) -> Verdict:

@@ -60,7 +60,7 @@ def _decode(
             input_ids=inputs,
             attention_mask=mask,
             position_ids=positions,
-            past_key_values=cache,
+            cache=cache,
             logits_to_keep=1,
         )
         logprobs, tokens = output.logits[:, -1].float().log_softmax(dim=-1).topk(alternatives)
@@ -69,6 +69,6 @@ def _decode(
         running = {row for row in running if tokens[row, 0] != end_of_text}
         if not running:
             break
-        cache, inputs, positions = output.past_key_values, tokens[:, :1], positions[:, -1:] + 1
+        cache, inputs, positions = output.cache, tokens[:, :1], positions[:, -1:] + 1
         mask = torch.nn.functional.pad(mask, (0, 1), value=1)
     return rows

@@ -23,8 +23,8 @@ def test_the_table_starts_with_the_reference_and_shows_ties(result):
         ("", "official", "baseline"),
         ("1=", "twin", "pass"),
         ("1=", "诚实", "pass"),
-        ("3", "cheap", "fail"),
-        ("4", "=1+1<b>[b]", "fail"),
+        ("3=", "cheap", "fail"),
+        ("3=", "=1+1<b>[b]", "fail"),
         ("", "broken", "inconclusive"),
     ]
 

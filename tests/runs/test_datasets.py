@@ -1,0 +1,129 @@
+"""Prompt files, as people and spreadsheets save them."""
+
+import csv
+import gzip
+import io
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from modelvouch.errors import InputError
+from modelvouch.runs import datasets
+
+PROMPTS = st.lists(
+    st.text(st.sampled_from('ab ,;|"\n\t天\u2028\x85') | st.characters(categories=["L", "P", "S"]))
+    .map(str.strip)
+    .filter(bool),
+    min_size=1,
+    max_size=4,
+)
+HELLO = '{"messages": [{"role": "user", "content": "Hello, 天"}]}\n'
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prompts")
+
+    def read(name, data):
+        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+        return datasets.read_prompts(folder / name)
+
+    return read
+
+
+def asked(*prompts):
+    return [[{"role": "user", "content": each}] for each in prompts]
+
+
+@given(PROMPTS, st.sampled_from(["\n", "\r\n", "\n\n"]), st.booleans())
+def test_json_lines_come_back_as_written(read, prompts, ending, escaped):
+    lines = [json.dumps({"messages": each}, ensure_ascii=escaped) for each in asked(*prompts)]
+    assert read("p.jsonl", ending.join(lines)) == asked(*prompts)
+
+
+@given(PROMPTS, st.sampled_from(",;\t|"), st.sampled_from(["\n", "\r\n"]), st.booleans())
+def test_a_table_comes_back_as_written(read, prompts, delimiter, ending, alone):
+    rows = [["id", "prompt", "note"], *(["1", each, "a,b"] for each in prompts)]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, lineterminator=ending)
+    writer.writerows([row[1:2] if alone else row for row in rows])
+    assert read("p.csv", text.getvalue()) == asked(*prompts)
+
+
+@given(
+    st.sampled_from(["p.jsonl", "p.csv", "p.csv.gz"]),
+    st.sampled_from([HELLO.encode(), b'id,prompt\n1,"a, b"\n', gzip.compress(b"prompt\nHi\n")]),
+    st.integers(0, 60),
+    st.integers(0, 9),
+    st.binary(max_size=4) | st.sampled_from([b'"', b"\r", b"[]", b"null", b"{}", b","]),
+)
+def test_a_damaged_file_gives_prompts_or_a_message(read, name, data, at, drop, noise):
+    with suppress(InputError):
+        prompts = read(name, data[:at] + noise + data[at + drop :])
+        assert all(each[-1]["role"] == "user" and each[-1]["content"] for each in prompts)
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("p.jsonl", "\ufeff" + HELLO),
+        ("p.jsonl.gz", gzip.compress(HELLO.encode())),
+        ("p.jsonl", '{"id": 7, " Prompt ": "Hello, 天"}'),
+        ("p.jsonl", '{"Messages": [{"Role": " User", "Content": "Hello, 天", "logged_at": 1}]}'),
+        ("p.jsonl", HELLO.replace("}]", '}, {"role": "assistant", "content": "Hi"}]')),
+        ("P.CSV", "\ufeffPrompt\r\nHello, 天\r\n"),
+        ("p.csv", "sep=;\nOur prompts;\n;\nid; prompt\n1;Hello, 天\n;\n"),
+        ("p.tsv.gz", gzip.compress("prompt\tid\nHello, 天\t1".encode())),
+    ],
+    ids=lambda value: value if len(value) < 12 else "",
+)
+def test_other_spellings_mean_the_same(read, name, data):
+    assert read(name, data) == asked("Hello, 天")
+
+
+def test_a_conversation_with_tools_is_kept_whole(read):
+    messages = [
+        {"role": "system", "content": ""},
+        {"role": "user", "content": [{"type": "text", "text": "Time?"}], "name": "kim"},
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "now"}}]},
+        {"role": "tool", "content": "noon", "tool_call_id": "1"},
+    ]
+    assert read("p.jsonl", json.dumps({"messages": messages})) == [messages]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("p.jsonl", "\n \n", "is empty.*Each line should look like"),
+        ("p.csv", "id,prompt\n", "is empty.*`prompt` header"),
+        ("p.jsonl", f"[\n{HELLO}]", "line 1 is not one JSON object.*no brackets"),
+        ("p.jsonl", HELLO + HELLO[:20], "line 2 is not one JSON object"),
+        ("p.jsonl", HELLO.replace("user", "human"), "line 1: every message needs a role"),
+        ("p.jsonl", HELLO.replace("user", "assistant"), "line 1 has only assistant messages"),
+        ("p.jsonl", HELLO.replace("Hello, 天", " "), "line 1: a message has no text"),
+        ("p.jsonl", HELLO.replace('"Hello, 天"', '["Hi"]'), "line 1: a message has no text"),
+        ("p.jsonl", HELLO.replace('"Hello, 天"', "[" * 500 + "]" * 500), "limit of 128 levels"),
+        ("p.csv", "question\nHi\n", "no column named `prompt`"),
+        ("p.csv", "prompt,prompt\na,b\n", "two columns named `prompt`"),
+        ("p.csv", 'id,prompt\n1,"a\nb"\n2,Hello, you\n', "line 4 has more cells"),
+        ("p.csv", 'id,prompt\n1,"Hello\n2,Hi\n', "line 2 has a quote that is not closed"),
+        ("p.csv", "id,prompt\n1,Hi\n2,\n", "line 3 has no `prompt` text"),
+        ("p.csv", "prompt\nHi\0\n", "line 2 holds a NUL"),
+        ("p.csv", "prompt\n你好\n".encode("gbk"), "not UTF-8.*CSV UTF-8"),
+        ("p.csv", "prompt\nHi\n".encode("utf-16"), "not UTF-8"),
+        ("p.jsonl.gz", gzip.compress(HELLO.encode())[:-9], "not a whole gzip file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_a_mistake_is_named_with_its_line(read, name, data, message):
+    with pytest.raises(InputError, match=message):
+        read(name, data)
+
+
+def test_the_size_limit_applies_after_decompression(read, monkeypatch):
+    monkeypatch.setattr(datasets, "MAX_BYTES", 1000)
+    with pytest.raises(InputError, match="over the limit"):
+        read("p.jsonl.gz", gzip.compress(HELLO.encode() * 100))

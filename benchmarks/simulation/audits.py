@@ -9,9 +9,9 @@ from benchmarks.simulation.asker import RETRIES, LocalAsker, Responder
 from modelvouch.audit.analysis import judge
 from modelvouch.audit.method import Judgement
 from modelvouch.audit.plan import Plan
+from modelvouch.audit.preparing import request_caps
 from modelvouch.audit.prompts.source import PromptSource
 from modelvouch.audit.results import Verdict, worst
-from modelvouch.audit.running import request_caps
 
 REFERENCE = "reference"
 CONTROL = "control"
@@ -33,6 +33,7 @@ def simulate_audit(
     rank: bool = False,
     max_requests: int | None = None,
     retries: int = RETRIES,
+    **design: object,
 ) -> Simulated:
     """Hosts named `reference` and `control` have those roles, and the rest are candidates."""
     plan = Plan(
@@ -44,9 +45,11 @@ def simulate_audit(
         rank=rank,
         seed=0,
         prompts=prompts.identity,
+        **design,
     )
-    asker = LocalAsker(hosts, request_caps(plan, max_requests), retries=retries)
-    judgements = asyncio.run(judge(plan, asker, prompts))
+    caps = request_caps(plan, max_requests)
+    asker = LocalAsker(hosts, caps, retries=retries)
+    judgements = asyncio.run(judge(plan, asker, prompts, caps))
     verdicts = {
         name: worst([each.results[name].verdict for each in judgements.values()])
         for name in plan.candidates

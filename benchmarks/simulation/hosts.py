@@ -1,9 +1,11 @@
 """Responders made from the simulator's hosts, from recordings and from each other."""
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import count
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from benchmarks.simulation.asker import Responder
 from modelvouch.simulator import Answer, Host, Query, Refusal, replay_hosts
@@ -22,6 +24,9 @@ def responder(host: Host) -> Responder:
             max_tokens=request.max_tokens,
             top_logprobs=request.top_logprobs,
             thinking_off=not request.allow_thinking,
+            prefix=request.prefix,
+            prefix_style=request.prefix_style,
+            prompt_logprobs=request.top_logprobs if request.score_prompt else None,
         )
         try:
             return _reply(host.answer(query))
@@ -64,10 +69,15 @@ def _reply(answer: Answer) -> Reply:
         finish_reason=answer.finish_reason,
         reasoning=answer.reasoning or "",
         usage=Usage(input_tokens=answer.prompt_tokens, output_tokens=answer.completion_tokens),
-        tokens=tuple(
-            _token(data, logprob, tuple(_token(*each) for each in alternatives))
-            for data, logprob, alternatives in answer.tokens or ()
-        ),
+        tokens=_tokens(answer.tokens),
+        scored_prompt=_tokens(answer.scored_prefix),
+    )
+
+
+def _tokens(tokens: Sequence[Any] | None) -> tuple[Token, ...]:
+    return tuple(
+        _token(data, logprob, tuple(_token(*each) for each in alternatives))
+        for data, logprob, alternatives in tokens or ()
     )
 
 

@@ -9,8 +9,9 @@ from benchmarks.simulation.hosts import responder
 from modelvouch.audit import audit
 from modelvouch.audit.analysis import rebuild
 from modelvouch.audit.estimate import estimate
+from modelvouch.audit.options import Options
+from modelvouch.audit.preparing import prepare
 from modelvouch.audit.prompts.source import open_prompts
-from modelvouch.audit.running import Options, prepare
 from modelvouch.config.loading import load_config
 from modelvouch.errors import InputError
 from modelvouch.runs.evidence import find_evidence

@@ -48,7 +48,7 @@ def test_a_terminal_of_80_columns_shows_each_candidates_standing(stuck, spawn):
         r"honest +\d+ +0 .* pass",
     ]
     shown = ""
-    with open(screen, encoding="utf-8") as lines:
+    with os.fdopen(screen, encoding="utf-8") as lines:
         for line in lines:
             shown += re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", line)
             if all(re.search(each, shown) for each in wanted) or shown.count("\n") > 3000:

@@ -42,7 +42,7 @@ class World:
             "endpoints": self.endpoints,
             "audit": {"reference": "reference", "tolerance": 0.2},
         }
-        self.add("reference")["extra_body"] = {"top_logprobs": 8}
+        self.add("reference")["extra_body"] = {"logprobs": True, "top_logprobs": 8}
 
     def add(self, name, **faults):
         """Serve a host under this name, and give its endpoint's settings."""

@@ -6,7 +6,10 @@ from typing import Any
 
 import msgspec
 
+from modelvouch.audit.afl.method import AFL
+from modelvouch.audit.blinding import blind
 from modelvouch.audit.divergence.method import DIVERGENCE
+from modelvouch.audit.efl.method import EFL
 from modelvouch.audit.method import Brief, Judgement, Method, Standing
 from modelvouch.audit.plan import Plan
 from modelvouch.audit.prompts.source import PromptSource
@@ -17,7 +20,7 @@ from modelvouch.runs.evidence import read_evidence
 from modelvouch.runs.ledger import Ledger
 from modelvouch.runs.session import run_blocking
 
-METHODS: Mapping[str, Method] = {"divergence": DIVERGENCE}
+METHODS: Mapping[str, Method] = {"divergence": DIVERGENCE, "afl": AFL, "efl": EFL}
 # The most that an audit may risk failing any faithful candidate, all methods together.
 ALPHA = 0.05
 _SOURCE_NOTES = {
@@ -30,18 +33,36 @@ async def judge(
     plan: Plan,
     asker: Asker,
     prompts: PromptSource,
+    max_requests: Mapping[str, int],
     show: Callable[[Standing], None] = lambda _: None,
 ) -> dict[str, Judgement]:
-    alpha = ALPHA / len(plan.methods)
-    brief = Brief(plan=plan, asker=asker, prompts=prompts, alpha=alpha, show=show)
-    return {name: await METHODS[name].run(brief) for name in plan.methods}
+    defaults = {name: METHODS[name].candidate_requests(plan) for name in plan.methods}
+    share = max_requests[plan.candidates[0]] / sum(defaults.values())
+    judgements = {}
+    for name in plan.methods:
+        brief = Brief(
+            plan=plan,
+            asker=asker,
+            prompts=prompts,
+            alpha=ALPHA / len(plan.methods),
+            allowance=None if name == plan.methods[-1] else round(share * defaults[name]),
+            show=show,
+        )
+        judgements[name] = await METHODS[name].run(brief)
+    return judgements
 
 
 def rebuild(path: Path) -> AuditResult:
     """A run's result from its evidence alone."""
     ledger = read_evidence(path)
     plan = recorded_plan(ledger)
-    return conclude(plan, ledger, run_blocking(judge(plan, ledger, PromptSource(plan.prompts))))
+    result = conclude(plan, ledger, rejudge(plan, ledger))
+    return blind(result, ledger) if plan.blinded else result
+
+
+def rejudge(plan: Plan, ledger: Ledger) -> dict[str, Judgement]:
+    prompts = PromptSource(plan.prompts)
+    return run_blocking(judge(plan, ledger, prompts, ledger.start.max_requests))
 
 
 def recorded_plan(ledger: Ledger) -> Plan:
@@ -62,10 +83,14 @@ def conclude(plan: Plan, ledger: Ledger, judgements: Mapping[str, Judgement]) ->
         methods = {
             key: each.results[name] for key, each in judgements.items() if name in each.results
         }
-        return _account(ledger, name) | {"methods": methods}
+        return _account(ledger, name) | {
+            "methods": methods,
+            "advertised": plan.advertised.get(name),
+        }
 
     candidates = [_candidate(describe(name), judgements) for name in plan.candidates]
     stop = ledger.stop
+    notes = [*_notes(plan, ledger), *(note for j in judgements.values() for note in j.notes)]
     return AuditResult(
         run=ledger.run.id,
         started=ledger.run.created,
@@ -76,7 +101,7 @@ def conclude(plan: Plan, ledger: Ledger, judgements: Mapping[str, Judgement]) ->
         tolerance=plan.tolerance,
         prompts=str(plan.prompts),
         cost=_costs(ledger),
-        notes=[*_notes(plan, ledger), *(note for j in judgements.values() for note in j.notes)],
+        notes=list(dict.fromkeys(notes)),
         reference=EndpointResult(**describe(plan.reference)),
         control=EndpointResult(**describe(plan.control)) if plan.control else None,
         candidates=sorted(candidates, key=_order),
@@ -100,6 +125,7 @@ def _account(ledger: Ledger, name: str) -> dict[str, Any]:
         "cost": price and round(account.cost, 10),
         "unconfirmed_cost": price and round(max(0.0, account.unconfirmed_cost), 10),
         "currency": price and price["currency"],
+        "served_by": dict(account.served_by.most_common()),
     }
 
 
@@ -147,4 +173,11 @@ def _notes(plan: Plan, ledger: Ledger) -> list[str]:
         if names := [name for name in plan.endpoints if ledger.accounts[name].source == source]:
             everyone = len(names) == len(plan.endpoints)
             notes.append(note.format("every endpoint" if everyone else ", ".join(names)))
+    accounts = ledger.accounts
+    silent = [n for n in plan.advertised if accounts[n].served_by.total() < accounts[n].answers]
+    if silent:
+        notes.append(
+            f"The router did not always say who answered for {', '.join(silent)}, so that the "
+            "requests reached those hosts is unconfirmed."
+        )
     return notes

@@ -5,7 +5,7 @@ from statistics import fmean
 import msgspec
 
 from modelvouch.audit.analysis import METHODS
-from modelvouch.audit.running import Prepared
+from modelvouch.audit.preparing import Prepared
 from modelvouch.endpoints.prices import cost_of, worst_usage
 from modelvouch.wire.chat import ChatRequest, Usage
 
@@ -57,7 +57,8 @@ def estimate(prepared: Prepared) -> Estimate:
                 affordable * sum(w.requests * fmean(r.max_tokens for r in w.like) for w in own)
             ),
         )
-        worst = [cost_of(worst_usage(w.largest), price) for w in own] if price else None
+        every = (request for each in own for request in each.like)
+        worst = [cost_of(worst_usage(request), price) for request in every] if price else None
         rows.append(
             EndpointEstimate(
                 name=name,

@@ -25,5 +25,13 @@ def quote(messages: list[Message], reference: str, candidate: str, note: str) ->
     )
 
 
+def contrast(messages: list[Message], reference: str, candidate: str, note: str) -> Example:
+    """Two descriptions that share no text."""
+    prompt, reference, candidate = (
+        _shorten(mask(text)) for text in (message_text(messages[-1]), reference, candidate)
+    )
+    return Example(prompt=prompt, reference=reference, candidate=candidate, note=note)
+
+
 def _shorten(text: str) -> str:
     return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}…"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from modelvouch.audit.plan import Plan
 from modelvouch.audit.prompts.source import PromptSource
 from modelvouch.audit.results import Finding, MethodResult, Verdict
-from modelvouch.runs.asking import Asker
+from modelvouch.runs.asking import Asker, Stopped
 from modelvouch.wire.chat import ChatRequest
 
 
@@ -27,7 +27,15 @@ class Brief:
     asker: Asker
     prompts: PromptSource
     alpha: float  # this method's share of the risk of failing any faithful candidate
+    # Requests for each candidate, if some must be left for a later method. Otherwise the run's own
+    # limit stops it.
+    allowance: int | None = None
     show: Callable[[Standing], None] = lambda _: None
+
+
+class Inapplicable(Stopped):
+    def __init__(self, method: str, cause: str) -> None:
+        super().__init__(f"The {method} test cannot apply: {cause[:1].lower()}{cause[1:]}")
 
 
 @dataclass(kw_only=True)
@@ -36,6 +44,15 @@ class Judgement:
     findings: dict[str, list[Finding]] = field(default_factory=dict)
     ranks: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    record: object = None  # the method's own detail, for outputs that need more than results
+
+
+def undecided(brief: Brief, reason: str) -> Judgement:
+    """For a method that could not start."""
+    for name in brief.plan.candidates:
+        brief.show(Standing(candidate=name, activity="done", verdict=Verdict.INCONCLUSIVE))
+    result = MethodResult(verdict=Verdict.INCONCLUSIVE, reason=reason)
+    return Judgement(results=dict.fromkeys(brief.plan.endpoints, result))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,12 +62,16 @@ class Workload:
     endpoint: str
     requests: int
     like: list[ChatRequest]
-    largest: ChatRequest
 
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
     run: Callable[[Brief], Awaitable[Judgement]]
     forecast: Callable[[Plan, PromptSource, int], list[Workload]]  # given requests per candidate
-    candidate_requests: int  # the default budget
-    reference_requests: Callable[[int], int]  # the most that such a budget can call for
+    candidate_requests: Callable[[Plan], int]  # the default budget
+    reference_requests: Callable[[Plan, int], int]  # the most that a budget can call for
+
+
+def fixed_budget(samples: int) -> int:
+    """Room for a fixed sample, with retries and the checks that follow an accusation."""
+    return samples and 2 * samples + 30

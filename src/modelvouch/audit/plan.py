@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
+from modelvouch.audit.designs import AflDesign, EflDesign, SamplingDesign
 from modelvouch.audit.prompts.source import PromptSet
+from modelvouch.audit.results import Advertised
 from modelvouch.config.loading import Config
 from modelvouch.errors import InputError
 
@@ -25,6 +27,13 @@ class Plan(Roles, frozen=True, kw_only=True):
     rank: bool
     seed: int
     prompts: PromptSet
+    sampling: SamplingDesign = SamplingDesign()
+    afl: AflDesign = AflDesign()
+    efl: EflDesign = EflDesign()
+    # By method, a sample size that is fixed in advance: prompts, draws in each context, sequences.
+    samples: dict[str, int] = {}
+    advertised: dict[str, Advertised] = {}
+    blinded: bool = False
 
 
 def assign_roles(

@@ -63,6 +63,17 @@ class MethodResult(_Result, frozen=True, kw_only=True):
     details: dict[str, Any] = {}
 
 
+class Advertised(_Result, frozen=True, kw_only=True):
+    """What a router's catalogue says of a host. None of it was measured by the audit."""
+
+    provider: str
+    tag: str
+    quantization: str | None
+    input_price: float | None  # USD per million tokens
+    output_price: float | None
+    uptime: float | None  # percent, over the last 30 minutes
+
+
 class EndpointResult(_Result, frozen=True, kw_only=True):
     """An endpoint's part in a run. For the reference and control, `methods` holds a baseline."""
 
@@ -80,6 +91,8 @@ class EndpointResult(_Result, frozen=True, kw_only=True):
     unconfirmed_cost: float | None
     currency: str | None
     methods: dict[str, MethodResult]
+    advertised: Advertised | None = None
+    served_by: dict[str, int] = {}  # answers, by the host that a router said gave them
 
 
 class CandidateResult(EndpointResult, frozen=True, kw_only=True):

@@ -22,10 +22,13 @@ def audit(
     reference: Annotated[Text, Option(metavar="NAME", help="The endpoint you trust.")] = None,
     control: Annotated[Text, Option(metavar="NAME", help="A host known to be honest.")] = None,
     method: Annotated[
-        Texts, Option(metavar="METHOD", help="Repeatable. Default: divergence.")
+        Texts, Option(metavar="METHOD", help="divergence (the default), afl or efl. Repeatable.")
     ] = None,
     tolerance: Annotated[
         Text, Option(metavar="LEVEL", help="same-precision (the default), 8-bit or a number.")
+    ] = None,
+    temperature: Annotated[
+        float | None, Option(metavar="T", help="At which afl and efl sample. Default: 1.")
     ] = None,
     rank: Annotated[
         bool, Option("--rank", help="Take equal samples and order by effect, showing ties.")
@@ -50,6 +53,12 @@ def audit(
     as_json: JsonOption = False,
     html: HtmlOption = None,
     csv: CsvOption = None,
+    openrouter: Annotated[
+        Text, Option(metavar="MODEL", help="Audit and rank this model's hosts on OpenRouter.")
+    ] = None,
+    include_tags: Annotated[Text, Option(metavar="TAG,TAG", help="Only these hosts.")] = None,
+    exclude_tags: Annotated[Text, Option(metavar="TAG,TAG", help="Not these hosts.")] = None,
+    provider_limit: Annotated[int, Option(metavar="N", help="At most N hosts; 0 for all.")] = 0,
     reference_url: Annotated[
         Text, Option(metavar="URL", help="With the flags below, takes the place of a config.")
     ] = None,
@@ -71,7 +80,8 @@ def audit(
 ) -> None:
     """Test whether each candidate serves the same model as the reference."""
     from modelvouch.audit.estimate import estimate
-    from modelvouch.audit.running import Options, prepare
+    from modelvouch.audit.options import Options
+    from modelvouch.audit.preparing import prepare
     from modelvouch.cli.endpoint_flags import Flags, config_from_flags
     from modelvouch.cli.progress import run_with_progress
     from modelvouch.config.loading import DEFAULT_PATH, load_config
@@ -102,24 +112,30 @@ def audit(
         control=control,
         methods=method or (),
         tolerance=tolerance,
+        temperature=temperature,
         rank=rank,
         prompts=prompts,
         max_requests=max_requests,
         max_cost=max_cost,
         seed=seed,
         resume=run or resume,
+        openrouter=openrouter,
+        include_tags=include_tags,
+        exclude_tags=exclude_tags,
+        provider_limit=provider_limit,
     )
-    settings = (
-        config_from_flags(trusted, others, config)
-        if trusted or others
-        else load_config(config or DEFAULT_PATH)
-    )
+    if trusted or others:
+        settings = config_from_flags(trusted, others, config)
+    elif openrouter and not (config or DEFAULT_PATH.exists()):
+        settings = load_config({})
+    else:
+        settings = load_config(config or DEFAULT_PATH)
     prepared = prepare(settings, options)
     if dry_run:
         expected = estimate(prepared)
         show(expected, estimate_report(expected), as_json=as_json)
         return
-    result = run_with_progress(prepared)
+    result = run_with_progress(prepared).result
     forms.present(result)
     if result.status == "interrupted":
         say("Interrupted. To continue, run the same command with --resume.")

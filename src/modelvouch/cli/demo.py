@@ -27,7 +27,8 @@ def demo(
 
     from msgspec.structs import replace
 
-    from modelvouch.audit.running import Options, prepare
+    from modelvouch.audit.options import Options
+    from modelvouch.audit.preparing import prepare
     from modelvouch.cli.progress import run_with_progress
     from modelvouch.config.loading import load_config
     from modelvouch.simulator import replay_hosts, serve_in_thread
@@ -47,7 +48,7 @@ def demo(
         }
         config = load_config({"state_dir": state_dir, "endpoints": endpoints})
         options = Options(reference=REFERENCE, prompts=RECORDING, seed=seed)
-        result = run_with_progress(prepare(config, options))
+        result = run_with_progress(prepare(config, options)).result
     if result.status == "interrupted":
         raise typer.Exit(ExitCode.INTERRUPTED)
     forms.present(replace(result, notes=[_NOTE, *result.notes]))

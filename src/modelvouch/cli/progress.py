@@ -10,8 +10,9 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from modelvouch.audit.method import Standing
-from modelvouch.audit.results import AuditResult, Verdict
-from modelvouch.audit.running import Prepared, execute
+from modelvouch.audit.preparing import Prepared
+from modelvouch.audit.results import Verdict
+from modelvouch.audit.running import Audited, execute
 from modelvouch.cli.output import say
 from modelvouch.report.terminal import VERDICT_STYLES, make_table, plain
 from modelvouch.report.text import count, money_total
@@ -22,7 +23,7 @@ from modelvouch.runs.session import run_blocking
 _SECONDS_BETWEEN_LINES = 10
 
 
-def run_with_progress(prepared: Prepared) -> AuditResult:
+def run_with_progress(prepared: Prepared) -> Audited:
     console = Console(stderr=True)
     board = _Board(prepared)
     if not console.is_interactive:
@@ -31,15 +32,18 @@ def run_with_progress(prepared: Prepared) -> AuditResult:
         return run_blocking(execute(prepared, board.note))
 
 
-async def _run_with_log(prepared: Prepared, board: "_Board") -> AuditResult:
+async def _run_with_log(prepared: Prepared, board: "_Board") -> Audited:
     """Without a terminal: a line for each pass or fail, and now and then while waiting for one."""
     told: set[tuple[str, Verdict]] = set()
+    one_method = len(prepared.plan.methods) == 1
 
     def note(standing: Standing, ledger: Ledger) -> None:
         board.note(standing, ledger)
         name, verdict = standing.candidate, standing.verdict
         # The report explains an inconclusive one. Said here, it would blame a candidate for Ctrl-C.
-        if verdict and verdict is not Verdict.INCONCLUSIVE and (name, verdict) not in told:
+        # And with several methods, a pass in one is not yet a pass.
+        final = verdict is Verdict.FAIL or (verdict is Verdict.PASS and one_method)
+        if verdict and final and (name, verdict) not in told:
             told.add((name, verdict))
             _log(f"{name}: {verdict} after {count(ledger.accounts[name].requests, 'request')}")
 
@@ -74,8 +78,7 @@ class _Board:
 
     def describe(self) -> str:
         lines = [
-            f"{self._usage(name)}; {standing.activity}, with {_share(standing.toward_pass):.0%} of "
-            f"the evidence for a pass and {_share(standing.toward_fail):.0%} for a fail"
+            f"{self._usage(name)}; {standing.activity}{_evidence(standing)}"
             for name, standing in self._standings.items()
             if standing.activity != "done"
         ]
@@ -126,6 +129,15 @@ def _status(standing: Standing, account: Account) -> Text:
     if account.last_failure and not account.answers:
         return plain(account.last_failure.kind.replace("_", " "), "yellow")
     return plain(standing.activity, "dim")
+
+
+def _evidence(standing: Standing) -> str:
+    if not (standing.toward_pass or standing.toward_fail):
+        return ""
+    return (
+        f", with {_share(standing.toward_pass):.0%} of the evidence for a pass and "
+        f"{_share(standing.toward_fail):.0%} for a fail"
+    )
 
 
 def _share(toward: float) -> float:

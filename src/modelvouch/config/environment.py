@@ -28,6 +28,9 @@ class Environment:
         # An empty variable counts as unset: that is how CI systems pass a missing secret.
         self._values |= {name: v.strip() for name, v in values.items() if v and v.strip()}
 
+    def get(self, name: str) -> str | None:
+        return self._values.get(name)
+
     def expand(self, node: object) -> Any:
         """Copy settings with variables filled in. Unset ones stay as written."""
         if isinstance(node, Mapping):

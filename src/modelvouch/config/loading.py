@@ -20,7 +20,12 @@ class Config:
     settings: FileSettings
     state_dir: Path
     unset: Mapping[str, list[str]]  # by endpoint, the variables it lacks
-    secrets: frozenset[str] = field(repr=False)  # values of variables named like keys
+    environment: Environment = field(repr=False)
+
+    @property
+    def secrets(self) -> frozenset[str]:
+        """The values of the file's variables that are named like keys."""
+        return frozenset(self.environment.secrets)
 
     def endpoint(self, name: str) -> Endpoint:
         """An endpoint that is about to be used, so its variables must be set."""
@@ -55,7 +60,7 @@ def load_config(source: ConfigSource = DEFAULT_PATH) -> Config:
         settings=settings,
         state_dir=folder / settings.state_dir.expanduser(),
         unset={str(name): environment.unset(values) for name, values in endpoints.items()},
-        secrets=frozenset(environment.secrets),
+        environment=environment,
     )
 
 

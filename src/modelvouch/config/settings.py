@@ -107,6 +107,7 @@ class Endpoint(Settings):
     """One model at one URL."""
 
     base_url: Annotated[str, AsTyped] = Field(repr=False)
+    exact_url: bool = False
     model: Annotated[Name, AsTyped]
     api_key: Annotated[SecretStr | None, AsTyped] = None
     protocol: Annotated[ProtocolName, BeforeValidator(_lower)] = "openai"
@@ -115,12 +116,14 @@ class Endpoint(Settings):
     extra_body: Annotated[dict[str, Any], AfterValidator(plain_json)] = Field(
         default_factory=dict, repr=False
     )
+    served_by: Name | None = None
     price: Price | None = None
     quota: Quota = Quota()
     concurrency: PositiveInt = 8
     timeout: Seconds = 120.0
     deadline: Seconds | None = None
     retries: NonNegativeInt = 2
+    backoff: Seconds = 0.5
     max_reply_bytes: PositiveInt = 64 * 2**20
 
     @field_validator("base_url")
@@ -183,11 +186,26 @@ class Endpoint(Settings):
         return {secret for secret in (*found, key, url.password or url.user) if secret}
 
 
+class OpenRouterSettings(Settings):
+    """Each defaults to the variable of its name, as in OPENROUTER_API_KEY."""
+
+    base_url: Annotated[str | None, AsTyped] = Field(default=None, repr=False)
+    api_key: Annotated[SecretStr | None, AsTyped] = None
+
+
+class ContextSettings(Settings):
+    id: Name | None = None
+    prompt: Name
+    labels: tuple[Annotated[Name, AsTyped], ...] = ()
+
+
 class AuditSettings(Settings):
     reference: Name | None = None
     candidates: tuple[Name, ...] = ()
     control: Name | None = None
     tolerance: str = "same-precision"
+    temperature: Annotated[float, Field(gt=0, le=2)] = 1.0
+    contexts: tuple[ContextSettings, ...] = ()
 
     @field_validator("candidates", mode="before")
     @classmethod
@@ -199,3 +217,4 @@ class FileSettings(Settings):
     state_dir: Path = Path(".modelvouch")
     endpoints: dict[Name, Endpoint] = Field(default_factory=dict)
     audit: AuditSettings = AuditSettings()
+    openrouter: OpenRouterSettings = OpenRouterSettings()

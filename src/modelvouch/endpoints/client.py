@@ -16,11 +16,10 @@ from modelvouch.endpoints.prices import worst_usage
 from modelvouch.endpoints.profiles import PROFILES, profile_name
 from modelvouch.endpoints.transport import Response, Transport
 from modelvouch.wire.chat import Body, ChatRequest, Reply, Usage
-from modelvouch.wire.failures import Failure, FailureKind
+from modelvouch.wire.failures import Failure, FailureKind, summarise
 from modelvouch.wire.replies import CODECS, read_reply, reject
 
-_FIRST_BACKOFF_SECONDS = 0.5
-_MAX_BACKOFF_SECONDS = 8.0
+_MAX_DOUBLINGS = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,7 +50,9 @@ class Client:
         key = endpoint.api_key.get_secret_value() if endpoint.api_key else None
         self.endpoint = endpoint
         self._clock = clock
-        self._path = codec.chat_path(URL(endpoint.base_url).path)
+        path = URL(endpoint.base_url).path
+        self._path = path if endpoint.exact_url else codec.chat_path(path)
+        self._prefix_path = profile.prefix_path or self._path
         self._transport = Transport(endpoint, {**codec.headers(key), **profile.headers}, secrets)
         self._dialect = Dialect(profile=profile)
         self._pacer = Pacer(endpoint.quota, clock)
@@ -99,15 +100,28 @@ class Client:
     async def _attempt(self, request: ChatRequest, body: Body, deadline: float) -> Attempt:
         started = self._clock.monotonic()
         timeout = min(self.endpoint.timeout, max(deadline - started, 0))
-        response = await self._transport.send(self._path, body, timeout)
+        path = self._prefix_path if request.prefix else self._path
+        response = await self._transport.send(path, body, timeout)
         latency = self._clock.monotonic() - started
         if isinstance(response, Failure):
             return Attempt(response=None, outcome=response, usage=None, latency_seconds=latency)
         outcome = read_reply(self.endpoint.protocol, response.status, response.body)
         usage = None
         if isinstance(outcome, Reply):
-            usage, outcome = outcome.usage, reject(request, outcome) or outcome
+            usage = outcome.usage
+            outcome = self._impostor(response, outcome) or reject(request, outcome) or outcome
+        elif request.tentative and path != self._path and outcome.kind is FailureKind.WRONG_URL:
+            outcome = Failure(FailureKind.REFUSED, outcome.detail)
         return Attempt(response=response, outcome=outcome, usage=usage, latency_seconds=latency)
+
+    def _impostor(self, response: Response, reply: Reply) -> Failure | None:
+        """A reply that the host under test did not write says nothing about that host."""
+        if response.headers.get("x-openrouter-cache-status", "").upper() == "HIT":
+            return Failure(FailureKind.CACHED, "X-OpenRouter-Cache-Status: HIT")
+        expected, found = self.endpoint.served_by, reply.served_by
+        if expected and found and _letters(expected) != _letters(found):
+            return Failure(FailureKind.MISROUTED, f"{summarise(found)} instead of {expected}")
+        return None
 
     def _next_step(
         self, request: ChatRequest, dialect: Dialect, attempt: Attempt, retries: int
@@ -131,10 +145,14 @@ class Client:
         wait = retry_after_seconds(headers, self._clock.now())
         asked_to_wait = wait is not None
         if wait is None:
-            ceiling = min(_FIRST_BACKOFF_SECONDS * 2 ** min(retries, 10), _MAX_BACKOFF_SECONDS)
+            ceiling = self.endpoint.backoff * 2 ** min(retries, _MAX_DOUBLINGS)
             wait = ceiling * random.uniform(0.5, 1)
         elif wait >= self.endpoint.deadline_seconds:
             return Failure(FailureKind.THROTTLED, f"{wait:.0f} s, {outcome.detail}"), None
         if outcome.kind is FailureKind.RATE_LIMITED or asked_to_wait:
             self._pacer.pause(wait)
         return outcome, wait if retries < self.endpoint.retries else None
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))

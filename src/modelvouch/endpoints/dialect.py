@@ -31,9 +31,13 @@ class Dialect:
             field = self.profile.max_tokens_field
             if self.renamed_max_tokens:
                 field = "max_completion_tokens" if field == "max_tokens" else "max_tokens"
-            body[field] = body.pop("max_tokens")
-        if self.fewer_logprobs and "top_logprobs" in body:
-            body["top_logprobs"] = min(body["top_logprobs"], _FEWER_LOGPROBS)
+            limit = body.pop("max_tokens")
+            if not endpoint.extra_body.keys() & {"max_tokens", "max_completion_tokens"}:
+                body[field] = limit
+        for name in (
+            body.keys() & {"top_logprobs", "prompt_logprobs"} if self.fewer_logprobs else ()
+        ):
+            body[name] = min(body[name], _FEWER_LOGPROBS)
         return body | self._switch(request) | endpoint.extra_body
 
     def after(self, request: ChatRequest, failure: Failure) -> "Dialect | None":
@@ -43,7 +47,7 @@ class Dialect:
             sent_older = self.profile.max_tokens_field == "max_tokens"
             if sent_older or any(map(failure.refuses, _UNKNOWN_WORDS)):
                 return replace(self, renamed_max_tokens=True)
-        asked_many = (request.top_logprobs or 0) > _FEWER_LOGPROBS
+        asked_many = (request.top_logprobs or 0) > _FEWER_LOGPROBS and not request.score_prompt
         if failure.refuses("logprobs") and asked_many and not self.fewer_logprobs:
             return replace(self, fewer_logprobs=True)
         thought = failure.kind is FailureKind.THINKING

@@ -23,7 +23,7 @@ def cost_of(usage: Usage, price: Price) -> float:
 
 def worst_usage(request: ChatRequest, extra_body: Body | None = None) -> Usage:
     """The most an honest host can bill: no tokenizer makes more than one token of a byte."""
-    prompt_bytes = len(msgspec.json.encode(request.messages))
+    prompt_bytes = len(msgspec.json.encode(request.messages)) + len(request.prefix.encode())
     output_tokens = request.max_tokens
     if extra_body:  # It can add tools or a system prompt, raise the limit or ask for many answers.
         prompt_bytes += len(msgspec.json.encode(extra_body))

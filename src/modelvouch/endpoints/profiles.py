@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from yarl import URL
 
 from modelvouch.config.settings import Endpoint, ProfileName
-from modelvouch.wire.chat import Body
+from modelvouch.wire.chat import Body, PrefixStyle
 
 _NOTHING: Body = {}
 _THINKING: Body = {"thinking": {"type": "disabled"}}
@@ -26,6 +26,9 @@ class Profile:
     # Sent with every request, to undo defaults that would bend what is measured.
     neutral_body: Mapping[str, object] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
+    # Ways to have a prefix continued, tried in order, and where to send one if not the usual path.
+    prefix_styles: tuple[PrefixStyle, ...] = ("continue", "plain", "partial", "prefix", "field")
+    prefix_path: str | None = None
 
 
 PROFILES: dict[ProfileName, Profile] = {
@@ -36,37 +39,50 @@ PROFILES: dict[ProfileName, Profile] = {
         domains=("api.openai.com", "openai.azure.com"),
         max_tokens_field="max_completion_tokens",
         thinking_switches=(_NOTHING, _EFFORT),
+        prefix_styles=(),
     ),
     "anthropic": Profile(domains=("api.anthropic.com",), thinking_switches=(_NOTHING, _THINKING)),
     # DeepSeek and Kimi think by default.
-    "deepseek": Profile(domains=("api.deepseek.com",), thinking_switches=(_THINKING, _NOTHING)),
+    "deepseek": Profile(
+        domains=("api.deepseek.com",),
+        thinking_switches=(_THINKING, _NOTHING),
+        prefix_styles=("prefix",),
+        prefix_path="/beta/chat/completions",
+    ),
     "kimi": Profile(
         domains=("moonshot.ai", "moonshot.cn", "kimi.ai"),
         max_tokens_field="max_completion_tokens",
         thinking_switches=(_THINKING, _NOTHING),
+        prefix_styles=("partial",),
     ),
     "siliconflow": Profile(
-        domains=("siliconflow.cn", "siliconflow.com"), thinking_switches=(_NOTHING, _ENABLE)
+        domains=("siliconflow.cn", "siliconflow.com"),
+        thinking_switches=(_NOTHING, _ENABLE),
+        prefix_styles=("field",),
     ),
     "openrouter": Profile(
         domains=("openrouter.ai",),
         thinking_switches=(_NOTHING, _REASONING),
-        headers={"X-OpenRouter-Cache": "false"},
+        headers={"X-OpenRouter-Cache": "false", "X-OpenRouter-Metadata": "enabled"},
+        prefix_styles=("plain", "partial", "prefix"),
     ),
     # These three take top-k and penalties from the model's own files unless told otherwise.
     "vllm": Profile(
         thinking_switches=(_NOTHING, _TEMPLATE, _EFFORT),
         neutral_body={"top_k": 0, "top_p": 1, "min_p": 0, "repetition_penalty": 1},
+        prefix_styles=("continue",),
     ),
     "sglang": Profile(
         thinking_switches=(_NOTHING, _TEMPLATE, _EFFORT),
         neutral_body={"top_k": -1, "top_p": 1, "min_p": 0, "repetition_penalty": 1},
+        prefix_styles=("continue",),
     ),
     "llama.cpp": Profile(
         thinking_switches=(_NOTHING, _TEMPLATE, _EFFORT),
         neutral_body={"top_k": 0, "top_p": 1, "min_p": 0, "repeat_penalty": 1},
+        prefix_styles=("continue", "plain"),
     ),
-    "ollama": Profile(thinking_switches=(_NOTHING, _EFFORT)),
+    "ollama": Profile(thinking_switches=(_NOTHING, _EFFORT), prefix_styles=("plain",)),
 }
 
 

@@ -25,6 +25,8 @@ _KEPT_HEADERS = (
     "x-request-id",
     "request-id",
     "x-modelvouch-source",
+    "x-generation-id",
+    "x-openrouter-cache-status",
 )
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _NOT_AN_ANSWER = re.compile(r'\A\s*[^{\s]|"error"\s*:\s*[{"]')
@@ -68,15 +70,17 @@ class Transport:
     async def close(self) -> None:
         await self._session.close()
 
-    async def send(self, path: str, body: Body, timeout_seconds: float) -> Response | Failure:
+    async def send(
+        self, path: str, body: Body | None, timeout_seconds: float
+    ) -> Response | Failure:
+        """POST the body, or GET if there is none."""
+        method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
         url = self._base.with_user(None).with_path(path, keep_query=True)
         try:
             # Keep-alive bytes defeat read timeouts, so the limit covers the whole exchange.
             async with (
                 asyncio.timeout(timeout_seconds),
-                self._session.post(
-                    url, data=msgspec.json.encode(body), allow_redirects=False
-                ) as response,
+                self._session.request(method, url, data=data, allow_redirects=False) as response,
             ):
                 return await self._read(response)
         except TimeoutError:

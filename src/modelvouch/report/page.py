@@ -6,7 +6,15 @@ from markupsafe import Markup
 from modelvouch import __version__
 from modelvouch.audit.results import AuditResult
 from modelvouch.report.charts import RootAxis, trail_chart
-from modelvouch.report.rows import Row, effect_text, headline, rows_of, spending
+from modelvouch.report.rows import (
+    ADVERTISED,
+    ADVERTISED_NOTE,
+    Row,
+    effect_text,
+    headline,
+    rows_of,
+    spending,
+)
 from modelvouch.report.text import count, inert
 
 
@@ -35,6 +43,8 @@ def audit_page(result: AuditResult) -> str:
         result=result,
         rows=rows,
         axes={name: _axis(rows, name) for name in methods},
+        advertised=ADVERTISED if any(row.endpoint.advertised for row in rows) else (),
+        advertised_note=ADVERTISED_NOTE,
         headline=headline(result),
         spending=spending(result),
         effect_text=effect_text,

@@ -3,10 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from modelvouch.audit.blinding import WITHHELD
 from modelvouch.audit.results import AuditResult, CandidateResult, Effect, EndpointResult, Verdict
 from modelvouch.report.text import count, money, money_total
 
 BASELINE = "baseline"
+ADVERTISED = ("Quant", "$/M in/out", "Uptime")
+ADVERTISED_NOTE = "Quantisation, prices and uptime are as OpenRouter advertises them, not measured."
 _OUTCOMES = {
     Verdict.PASS: "passed",
     Verdict.FAIL: "failed",
@@ -29,7 +32,23 @@ class Row:
 
     @property
     def cost(self) -> str:
-        return money(self.endpoint.cost, self.endpoint.currency)
+        return money(self.endpoint.cost, self.endpoint.currency) if self.cost_is_told else "–"
+
+    @property
+    def cost_is_told(self) -> bool:
+        return not self.endpoint.base_url.endswith(WITHHELD)
+
+    @property
+    def advertised(self) -> tuple[str, str, str]:
+        """Quantisation, input and output price, and uptime."""
+        if not (claim := self.endpoint.advertised):
+            return "", "", ""
+        prices = (claim.input_price, claim.output_price)
+        return (
+            claim.quantization or "unknown",
+            "/".join("?" if each is None else f"{each:.3g}" for each in prices),
+            "?" if claim.uptime is None else f"{claim.uptime:.1f}%",
+        )
 
     @property
     def failures(self) -> str:
@@ -72,7 +91,9 @@ def spending(result: AuditResult) -> str:
     if not result.cost:
         return f"{text}. No endpoint has a price, so the cost is not known."
     text += f", {money_total(result.cost)}"
-    if unpriced := [each.name for each in endpoints if each.cost is None]:
+    if unpriced := [
+        r.endpoint.name for r in rows_of(result) if r.cost_is_told and r.endpoint.cost is None
+    ]:
         text += f" (leaving out those with no price: {', '.join(unpriced)})"
     unconfirmed: dict[str, float] = {}
     for each in endpoints:

@@ -5,6 +5,8 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+import msgspec
+
 from modelvouch.audit.results import AuditResult, CandidateResult
 from modelvouch.report.rows import rows_of
 from modelvouch.report.text import inert
@@ -50,6 +52,9 @@ def audit_csv(result: AuditResult) -> str:
             "findings": candidate and " ".join(each.kind for each in candidate.findings),
             "reason": candidate and candidate.reason,
         }
+        if endpoint.advertised:
+            claims = msgspec.structs.asdict(endpoint.advertised)
+            line |= {f"advertised_{name}": value for name, value in claims.items()}
         for name, method in endpoint.methods.items():
             line |= {
                 f"{name}_verdict": method.verdict if candidate else row.verdict,

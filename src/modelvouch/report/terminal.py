@@ -11,7 +11,16 @@ from rich.text import Text
 
 from modelvouch.audit.estimate import Estimate
 from modelvouch.audit.results import AuditResult, CandidateResult, Example, Verdict
-from modelvouch.report.rows import BASELINE, Row, effect_text, headline, rows_of, spending
+from modelvouch.report.rows import (
+    ADVERTISED,
+    ADVERTISED_NOTE,
+    BASELINE,
+    Row,
+    effect_text,
+    headline,
+    rows_of,
+    spending,
+)
 from modelvouch.report.text import count, inert, money, money_total
 
 VERDICT_STYLES = {
@@ -42,6 +51,8 @@ def audit_report(result: AuditResult) -> RenderableType:
     parts += [plain(note, "yellow") for note in result.notes]
     parts += ["", _verdict_table(result), ""]
     rows = rows_of(result)
+    if any(row.endpoint.advertised for row in rows):
+        parts += [plain(ADVERTISED_NOTE, "dim"), ""]
     for row in rows:
         parts += _details(row)
     parts += [
@@ -60,6 +71,11 @@ def _verdict_table(result: AuditResult) -> Table:
         "Endpoint": [_name(row) for row in rows],
         "Verdict": [plain(row.verdict, VERDICT_STYLES[row.verdict]) for row in rows],
         "Effect [interval]": [_effects(row, named=len(methods) > 1) for row in rows],
+        **{
+            header: [plain(row.advertised[index]) for row in rows]
+            for index, header in enumerate(ADVERTISED)
+            if any(row.endpoint.advertised for row in rows)
+        },
         "Requests": [plain(f"{row.endpoint.requests:,}") for row in rows],
         "Errors": [plain(f"{row.endpoint.failures:,}") for row in rows],
         "Cost": [plain(row.cost) for row in rows] if result.cost else None,
@@ -116,7 +132,8 @@ def _example(example: Example) -> Iterator[Text]:
     shared = example.shared[-_QUOTED_CHARACTERS:]
     lead = f"{'…' if shared != example.shared else ''}{shared}"
     for label, rest in (("reference", example.reference), ("candidate", example.candidate)):
-        cut = f"{rest[:_QUOTED_CHARACTERS]}{'…' if len(rest) > _QUOTED_CHARACTERS else ''}"
+        room = 2 * _QUOTED_CHARACTERS - len(shared)
+        cut = f"{rest[:room]}{'…' if len(rest) > room else ''}"
         yield Text.assemble(
             plain(f"{label}: {_one_line(lead)}", "dim"), plain(_one_line(cut) or "(ends)", "bold")
         )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from modelvouch.config.settings import Price
 from modelvouch.endpoints.prices import cost_of
@@ -19,6 +20,7 @@ class Account:
     answers: int = 0
     failures: Counter[str] = field(default_factory=Counter)
     last_failure: Failure | None = None
+    failure_details: set[str] = field(default_factory=set)
     input_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
@@ -26,6 +28,8 @@ class Account:
     unconfirmed: Usage = field(default_factory=Usage)
     largest: Usage = field(default_factory=Usage)  # the most billed for one request
     source: str | None = None  # "simulated" or "replayed", if the host said so
+    served_by: Counter[str] = field(default_factory=Counter)  # answers, by the host a router named
+    last_sent: datetime | None = None
 
     @property
     def cost(self) -> float:
@@ -49,11 +53,14 @@ class Account:
         self._hold(sent.reserved, 1)
 
     def settle(self, sent: Sent, record: Outcome, outcome: Reply | Failure) -> None:
-        if isinstance(outcome, Failure):
+        if isinstance(outcome, Reply):
+            self.answers += 1
+            self.served_by.update(filter(None, [outcome.served_by]))
+        elif not (sent.request.tentative and outcome.kind is FailureKind.REFUSED):
             self.failures[outcome.kind] += 1
             self.last_failure = outcome
-        else:
-            self.answers += 1
+            self.failure_details.add(outcome.detail)
+        self.last_sent = sent.at
         if usage := record.usage:
             self.input_tokens += usage.input_tokens
             self.cached_tokens += min(usage.cached_tokens, usage.input_tokens)

@@ -17,7 +17,7 @@ from modelvouch.runs.budget import Budget, Limits, OverBudget
 from modelvouch.runs.evidence import Evidence
 from modelvouch.runs.records import Halt, Outcome, Sent
 from modelvouch.wire.chat import Body, ChatRequest, Reply
-from modelvouch.wire.failures import Failure
+from modelvouch.wire.failures import Failure, FailureKind
 
 _GRACE_SECONDS = 0.5
 # Failed items in a row, after their retries, that count as an outage.
@@ -108,6 +108,8 @@ class Collector:
                 self._untried.pop(endpoint, None)
             if isinstance(outcome, Reply):
                 self._streaks[endpoint] = 0
+                return
+            if request.tentative and outcome.kind is FailureKind.REFUSED:
                 return
             self._streaks[endpoint] += 1
             streak = _STREAK_IF_NEVER_ANSWERED if endpoint in self._untried else _STREAK

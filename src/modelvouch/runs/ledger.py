@@ -5,7 +5,7 @@ from collections import defaultdict
 from modelvouch.config.settings import Price
 from modelvouch.runs.accounts import Account
 from modelvouch.runs.asking import Exchange, Stopped
-from modelvouch.runs.records import Halt, Outcome, Record, Run, Sent, Start, Stop
+from modelvouch.runs.records import Halt, Outcome, Record, Run, Sent, Start, Stop, Target
 from modelvouch.wire.chat import ChatRequest, Reply
 from modelvouch.wire.failures import Failure
 from modelvouch.wire.replies import read_reply
@@ -23,6 +23,7 @@ class Ledger:
         self.stop: Stop | None = None
         self.accounts: defaultdict[str, Account] = defaultdict(Account)
         self.exchanges: dict[tuple[str, str], Exchange] = {}
+        self.targets: dict[str, Target] = {}  # of every sitting, since one may leave some out
         self.halts: dict[str, Halt] = {}
         self.attempts = 0
         self.warnings: list[str] = []
@@ -51,6 +52,7 @@ class Ledger:
             case Start():
                 self._resume()
                 self.start = record
+                self.targets |= record.targets
                 self._set_prices()
             case Sent():
                 if record.attempt != self.attempts or record.endpoint not in self.start.targets:

@@ -37,25 +37,33 @@ def _digests(values: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def check_unchanged(ledger: Ledger, start: Start) -> None:
-    changes = list(_differences("", ledger.start.plan, start.plan))
-    for name, target in start.targets.items():
-        # An endpoint that never answered has nothing to mix with, so its settings can be corrected.
-        if name in ledger.start.targets and ledger.accounts[name].answers:
-            before, after = map(msgspec.to_builtins, (ledger.start.targets[name], target))
-            changes += _differences(f"{name}.", before, after)
-    if changes:
-        raise InputError(
-            f"Cannot resume run {ledger.run.id}, because its protocol changed: "
-            f"{'; '.join(changes)}. Change that back, or start a new run."
+class ProtocolChanged(InputError):
+    def __init__(self, run: str, changes: list[str]) -> None:
+        self.changes = "; ".join(changes)
+        super().__init__(
+            f"Cannot resume run {run}, because its protocol changed: {self.changes}. "
+            "Change that back, or start a new run."
         )
 
 
-def _differences(path: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
+def check_unchanged(ledger: Ledger, start: Start, may_change: tuple[str, ...] = ()) -> None:
+    """`may_change` names parts of the plan, as in "afl.estimator"."""
+    found = differences("", ledger.start.plan, start.plan)
+    changes = [change for change in found if not change.startswith(may_change)]
+    for name, target in start.targets.items():
+        # An endpoint that never answered has nothing to mix with, so its settings can be corrected.
+        if name in ledger.targets and ledger.accounts[name].answers:
+            before, after = map(msgspec.to_builtins, (ledger.targets[name], target))
+            changes += differences(f"{name}.", before, after)
+    if changes:
+        raise ProtocolChanged(ledger.run.id, changes)
+
+
+def differences(path: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
     for key in {**before, **after}:
         old, new = before.get(key), after.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
-            yield from _differences(f"{path}{key}.", old, new)
+            yield from differences(f"{path}{key}.", old, new)
         elif old != new:
             yield f"{path}{key} was {_brief(old)} and is now {_brief(new)}"
 

@@ -29,6 +29,7 @@ async def collect(
     limits: Limits,
     secrets: frozenset[str],
     clock: Clock,
+    may_change: tuple[str, ...] = (),
 ) -> T:
     """Run `work` against live endpoints. After Ctrl-C it ends with the answers it has."""
     secrets = secrets.union(*(endpoint.secrets() for endpoint in endpoints.values()))
@@ -41,7 +42,7 @@ async def collect(
         max_cost=limits.max_cost,
     )
     if evidence.ledger.attempts:
-        check_unchanged(evidence.ledger, start)
+        check_unchanged(evidence.ledger, start, may_change)
     evidence.append(start)
     # The HTTP client is a quarter of the start-up time, and reports and dry runs never need it.
     from modelvouch.runs.collector import Collector

@@ -22,6 +22,10 @@ class Query:
     seed: int | None = None
     top_logprobs: int | None = None  # None asks for no logprobs; 0 for the chosen token's alone
     thinking_off: bool = False
+    top_k: int = 0
+    prefix: str = ""  # the start of the answer, if the host is to continue one
+    prefix_style: str = "plain"
+    prompt_logprobs: int | None = None
 
 
 class Token(NamedTuple):
@@ -41,6 +45,7 @@ class Answer:
     prompt_tokens: int
     completion_tokens: int
     tokens: tuple[Token, ...] | None = None
+    scored_prefix: tuple[Token, ...] | None = None
     stop_sequence: str | None = None
     reasoning: str | None = None
     reasoning_tokens: int = 0

@@ -36,9 +36,23 @@ class Faults:
     refuse_temperature: bool = field(
         default=False, metadata=_about("Answer 400 to any temperature but 1")
     )
-    logprobs: Literal["full", "none", "refused", "degenerate"] = field(
+    temperature_scale: float = field(
+        default=1.0, metadata=_about("Multiply the temperature that was asked for by this")
+    )
+    top_p: float = field(default=1.0, metadata=_about("Apply this top-p at most", high=1))
+    top_k: int = field(default=0, metadata=_about("Sample from only this many tokens"))
+    cache: bool = field(default=False, metadata=_about("Repeat the first answer to a request"))
+    logprobs: Literal["full", "tempered", "none", "refused", "degenerate"] = field(
         default="full",
-        metadata=_about("full, none (dropped), refused (400) or degenerate (0 and -9999)"),
+        metadata=_about(
+            "full, tempered (after temperature), none, refused (400) or degenerate (0 and -9999)"
+        ),
+    )
+    prefix: Literal["any", "none", "continue", "plain", "partial", "prefix", "field"] = field(
+        default="any", metadata=_about("The way of giving a prefix that it continues: any, none, …")
+    )
+    prompt_logprobs: bool = field(
+        default=False, metadata=_about("Score a supplied prefix, as vLLM does")
     )
     thinking: Literal["off", "optional", "forced"] = field(
         default="off", metadata=_about("off, optional (on unless switched off) or forced")

@@ -21,6 +21,7 @@ class Host(ABC):
         self.faults = faults or Faults()
         self._random = np.random.default_rng(seed)
         self._answered = 0
+        self._cache: dict[str, Answer] = {}
 
     def check_key(self, key: str) -> None:
         if self.faults.api_key not in (None, key):
@@ -34,11 +35,16 @@ class Host(ABC):
         _check_parameters(query, faults)
         if faults.logprobs == "none":
             query = replace(query, top_logprobs=None)
-        answer = self._generate(query, faults)
+        answer = self._recall(query, faults) if faults.cache else self._generate(query, faults)
         self._answered += 1
         if faults.logprobs == "degenerate" and answer.tokens:
             return replace(answer, tokens=tuple(map(_degenerate, answer.tokens)))
         return answer
+
+    def _recall(self, query: Query, faults: Faults) -> Answer:
+        if (key := repr(query)) not in self._cache:
+            self._cache[key] = self._generate(query, faults)
+        return self._cache[key]
 
     @abstractmethod
     def _generate(self, query: Query, faults: Faults) -> Answer: ...

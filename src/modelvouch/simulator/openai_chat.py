@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
+from zlib import crc32
 
 import msgspec
 
@@ -14,6 +15,8 @@ from modelvouch.simulator.exchange import Answer, Query, Refusal, Token
 class _Message(msgspec.Struct):
     role: Literal["system", "developer", "user", "assistant"]
     content: bodies.Content
+    partial: bool = False
+    prefix: bool = False
 
 
 class _Body(bodies.Body, kw_only=True):
@@ -26,6 +29,10 @@ class _Body(bodies.Body, kw_only=True):
     n: Annotated[int, msgspec.Meta(ge=1, le=1)] | None = None
     logprobs: bool | None = None
     top_logprobs: Annotated[int, msgspec.Meta(ge=0, le=20)] | None = None
+    prompt_logprobs: Annotated[int, msgspec.Meta(ge=0, le=20)] | None = None
+    prefix: str | None = None
+    continue_final_message: bool = False
+    add_generation_prompt: bool = True
 
 
 class OpenAIChat:
@@ -36,8 +43,13 @@ class OpenAIChat:
         body = bodies.validate(document, _Body)
         if body.top_logprobs is not None and not body.logprobs:
             raise Refusal(400, "'top_logprobs' needs 'logprobs' to be true.", param="top_logprobs")
+        turns = [bodies.turn(message.role, message.content) for message in body.messages]
+        continued = body.messages[-1].role == "assistant" and not body.prefix
         return Query(
-            messages=[bodies.turn(message.role, message.content) for message in body.messages],
+            messages=turns[:-1] if continued else turns,
+            prefix=turns[-1]["content"] if continued else body.prefix or "",
+            prefix_style=_prefix_style(body),
+            prompt_logprobs=body.prompt_logprobs,
             temperature=1.0 if body.temperature is None else body.temperature,
             top_p=1.0 if body.top_p is None else body.top_p,
             max_tokens=body.max_completion_tokens or body.max_tokens,
@@ -52,7 +64,9 @@ class OpenAIChat:
         if answer.reasoning is not None:
             message["reasoning_content"] = answer.reasoning
         logprobs = None if answer.tokens is None else {"content": list(map(_token, answer.tokens))}
+        scored = answer.scored_prefix
         return {
+            **({"prompt_logprobs": [None, *map(_position, scored)]} if scored else {}),
             "id": f"chatcmpl-{uuid.uuid4().hex}",
             "object": "chat.completion",
             "created": int(time.time()),
@@ -87,6 +101,33 @@ class OpenAIChat:
             "code": refusal.code,
         }
         return refusal.status, {"error": error}
+
+
+def _prefix_style(body: _Body) -> str:
+    last = body.messages[-1]
+    marks = {
+        "field": body.prefix,
+        "continue": body.continue_final_message and not body.add_generation_prompt,
+        "partial": last.partial,
+        "prefix": last.prefix,
+    }
+    return next((style for style, marked in marks.items() if marked), "plain")
+
+
+def _position(token: Token) -> dict[str, Any]:
+    """vLLM's form: by token id, with the prompt's own token first."""
+    listed = {token.data: token.logprob} | dict(token.alternatives)
+    ranked = sorted(listed.values(), reverse=True)
+    # A character that takes two tokens is decoded with the second.
+    tail = 0x80 <= token.data[0] < 0xC0
+    return {
+        str(crc32(data)): {
+            "logprob": logprob,
+            "rank": 1 + ranked.index(logprob),
+            "decoded_token": "\ufffd" if tail else data.decode(errors="ignore"),
+        }
+        for data, logprob in listed.items()
+    }
 
 
 def _token(token: Token) -> dict[str, Any]:

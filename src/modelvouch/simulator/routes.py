@@ -63,7 +63,8 @@ def build_app(hosts: Mapping[str, Host], log: deque[ReceivedRequest]) -> web.App
             response.headers[SOURCE_HEADER] = sources.pop() if len(sources) == 1 else "simulated"
 
     app = web.Application(client_max_size=_MAX_BODY_BYTES)
-    app.router.add_post("/v1/chat/completions", partial(chat, OpenAIChat()))
+    for path in ("/v1/chat/completions", "/beta/chat/completions"):
+        app.router.add_post(path, partial(chat, OpenAIChat()))
     app.router.add_post("/v1/messages", partial(chat, AnthropicMessages()))
     app.router.add_get("/v1/models", models)
     app.on_response_prepare.append(label)

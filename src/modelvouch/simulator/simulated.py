@@ -22,12 +22,12 @@ class SimulatedHost(Host):
     """Serves `ToyModel()`. The seed drives sampling, jitter, swaps and failures, not the model."""
 
     source = "simulated"
+    model = ToyModel()
 
     def _generate(self, query: Query, faults: Faults) -> Answer:
         swapped = self._random.random() < faults.swap_share
-        model = ToyModel(_OTHER_MODEL_SEED) if swapped else ToyModel()
-        if faults.ignore_temperature:
-            query = replace(query, temperature=1.0)
+        model = ToyModel(_OTHER_MODEL_SEED) if swapped else self.model
+        query = _as_understood(query, faults)
         limits = (query.max_tokens, faults.truncate_tokens, _MAX_OUTPUT_TOKENS)
         max_tokens = min(limit for limit in limits if limit is not None)
         if faults.thinking == "forced" or (
@@ -80,4 +80,19 @@ class SimulatedHost(Host):
         random = self._random
         if query.seed is not None:
             random = np.random.default_rng([query.seed % 2**64, start.prompt_key])
-        return decode(query, start, logits_at, random, max_tokens=max_tokens)
+        tempered = faults.logprobs == "tempered"
+        return decode(query, start, logits_at, random, max_tokens=max_tokens, tempered=tempered)
+
+
+def _as_understood(query: Query, faults: Faults) -> Query:
+    if query.prefix and faults.prefix not in ("any", query.prefix_style):
+        turn = [{"role": "assistant", "content": query.prefix}] * (query.prefix_style != "field")
+        query = replace(query, messages=[*query.messages, *turn], prefix="")
+    return replace(
+        query,
+        temperature=(1.0 if faults.ignore_temperature else query.temperature)
+        * faults.temperature_scale,
+        top_p=min(query.top_p, faults.top_p),
+        top_k=faults.top_k,
+        prompt_logprobs=query.prompt_logprobs if faults.prompt_logprobs else None,
+    )

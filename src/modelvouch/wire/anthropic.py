@@ -26,17 +26,19 @@ def headers(api_key: str | None) -> dict[str, str]:
 def encode(request: ChatRequest, model: str) -> Body:
     """Build a request body. The protocol has no logprobs, so asking for them has no effect."""
     system = [message_text(m) for m in request.messages if m["role"] in _SYSTEM_ROLES]
+    prefix = [{"role": "assistant", "content": request.prefix}] if request.prefix else []
     body = {
         "model": model,
         "system": "\n".join(system) or None,
         "messages": [
             {"role": m["role"], "content": m.get("content")}
-            for m in request.messages
+            for m in request.messages + prefix
             if m["role"] not in _SYSTEM_ROLES
         ],
         "max_tokens": request.max_tokens,
         "temperature": request.temperature,
-        "top_p": request.top_p,
+        # Some models refuse both settings together, and 1 is the default.
+        "top_p": None if request.top_p == 1 else request.top_p,
     }
     return {name: value for name, value in body.items() if value is not None}
 

@@ -1,11 +1,14 @@
 """One request and reply shape for every protocol."""
 
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 Message: TypeAlias = dict[str, Any]
 Body: TypeAlias = dict[str, Any]
+# Ways to have an answer continued: vLLM's two switches, a bare last message, that message marked
+# `partial` (Kimi) or `prefix` (DeepSeek), or a top-level field (SiliconFlow).
+PrefixStyle: TypeAlias = Literal["continue", "plain", "partial", "prefix", "field"]
 
 
 class ChatRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -17,6 +20,10 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     top_p: float | None = None
     top_logprobs: int | None = None
     allow_thinking: bool = False
+    prefix: str = ""  # the start of the answer, to be continued
+    prefix_style: PrefixStyle = "plain"
+    score_prompt: bool = False  # ask for the logprobs of the prompt's own tokens too
+    tentative: bool = False  # it tries out a feature, so a refusal is an answer and not an outage
 
 
 class Usage(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,6 +53,8 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     model: str | None = None
     usage: Usage | None = None
     tokens: tuple[Token, ...] = ()
+    scored_prompt: tuple[Token, ...] = ()
+    served_by: str | None = None  # the host behind a router, if the router says
 
 
 def message_text(message: Message) -> str:

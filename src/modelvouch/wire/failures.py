@@ -22,6 +22,8 @@ class FailureKind(StrEnum):
     THINKING = "thinking"
     EMPTY_REPLY = "empty_reply"
     MALFORMED = "malformed"
+    MISROUTED = "misrouted"
+    CACHED = "cached"
     # No request will work until someone acts.
     BAD_KEY = "bad_key"
     NO_BALANCE = "no_balance"
@@ -48,6 +50,8 @@ _WORDING = {
     ),
     _K.EMPTY_REPLY: ("sent an empty reply", "Check that its model is a chat model"),
     _K.MALFORMED: ("did not send a chat reply", "Check its base_url and protocol"),
+    _K.MISROUTED: ("was answered by another host", "Check its provider routing and served_by"),
+    _K.CACHED: ("was answered from a router's cache", "Turn response caching off for this key"),
     _K.BAD_KEY: ("rejected the key", "Check its api_key"),
     _K.NO_BALANCE: ("is out of credit", "Top up the account or raise its spending limit"),
     _K.WRONG_URL: (

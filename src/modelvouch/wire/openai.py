@@ -20,7 +20,7 @@ def headers(api_key: str | None) -> dict[str, str]:
 
 
 def encode(request: ChatRequest, model: str) -> Body:
-    body = {
+    body: Body = {
         "model": model,
         "messages": request.messages,
         "max_tokens": request.max_tokens,
@@ -28,9 +28,23 @@ def encode(request: ChatRequest, model: str) -> Body:
         "top_p": request.top_p,
         "logprobs": None if request.top_logprobs is None else True,
         "top_logprobs": request.top_logprobs,
+        "prompt_logprobs": request.top_logprobs if request.score_prompt else None,
         "stream": False,
     }
+    body |= _continuation(request)
     return {name: value for name, value in body.items() if value is not None}
+
+
+def _continuation(request: ChatRequest) -> Body:
+    style = request.prefix_style
+    if not request.prefix:
+        return {}
+    if style == "field":
+        return {"prefix": request.prefix}
+    mark = {style: True} if style in ("partial", "prefix") else {}
+    last = {"role": "assistant", "content": request.prefix, **mark}
+    switches = {"continue_final_message": True, "add_generation_prompt": False}
+    return {"messages": [*request.messages, last], **(switches if style == "continue" else {})}
 
 
 class _Token(msgspec.Struct):
@@ -45,7 +59,8 @@ class _Logprobs(msgspec.Struct):
 
 
 class _Choice(msgspec.Struct):
-    message: dict[str, Any]
+    message: dict[str, Any] | None = None
+    text: str | None = None
     finish_reason: str | None = None
     logprobs: _Logprobs | None = None
 
@@ -63,10 +78,16 @@ class _Usage(msgspec.Struct):
     completion_tokens_details: _Details | None = None
 
 
+class _Scored(msgspec.Struct):
+    logprob: float | None = None
+    decoded_token: str | None = None
+
+
 class _Completion(msgspec.Struct):
     choices: list[_Choice]
     model: str | None = None
     usage: _Usage | None = None
+    prompt_logprobs: list[dict[str, _Scored] | None] | None = None
 
 
 def decode(document: object) -> Reply:
@@ -75,17 +96,39 @@ def decode(document: object) -> Reply:
     if not completion.choices:
         raise ValueError("`choices` is empty")
     choice = completion.choices[0]
+    if choice.message is None and choice.text is None:
+        raise ValueError("`choices[0]` has no `message`")
+    message = choice.message or {}
     listed = choice.logprobs.content if choice.logprobs else None
     return Reply(
-        text=message_text(choice.message),
+        text=message_text(message) or choice.text or "",
         finish_reason=choice.finish_reason,
-        reasoning=str(
-            choice.message.get("reasoning_content") or choice.message.get("reasoning") or ""
-        ),
+        reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
         model=completion.model,
         usage=_usage(completion.usage),
         tokens=tuple(map(_token, listed or ())),
+        scored_prompt=tuple(_scored(each) for each in completion.prompt_logprobs or () if each),
+        served_by=_served_by(document),
     )
+
+
+def _scored(position: dict[str, _Scored]) -> Token:
+    """vLLM lists the prompt's own token first, whatever its rank."""
+    listed = [_Token(each.decoded_token, each.logprob) for each in position.values()]
+    return _token(msgspec.structs.replace(listed[0], top_logprobs=listed))
+
+
+def _served_by(document: object) -> str | None:
+    match document:
+        case {"openrouter_metadata": {"endpoints": {"available": list(hosts)}}}:
+            for host in hosts:
+                match host:
+                    case {"selected": True, "provider": str(name)}:
+                        return name
+    match document:
+        case {"provider": str(name)}:
+            return name
+    return None
 
 
 def _token(entry: _Token) -> Token:

@@ -78,7 +78,7 @@ def reject(request: ChatRequest, reply: Reply) -> Failure | None:
         reply.reasoning.strip() or counted > 0 or _THOUGHT.match(reply.text)
     ):
         return Failure(FailureKind.THINKING, "the reply holds reasoning")
-    if not reply.text:
+    if not (reply.text or (request.max_tokens == 1 and (reply.tokens or reply.scored_prompt))):
         return Failure(FailureKind.EMPTY_REPLY, f"no text, finish reason {reply.finish_reason}")
     return None
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from modelvouch.audit.divergence.alignment import Departure, align
 from modelvouch.audit.divergence.reference import Prompt, Screened, greedy_request
-from modelvouch.runs.asking import Asker, Series
+from modelvouch.runs.asking import Asker, Series, Stopped
 from modelvouch.wire.chat import Reply
 from modelvouch.wire.failures import Failure
 
@@ -17,10 +17,13 @@ class Sample:
 
 
 class Answers:
-    def __init__(self, asker: Asker, endpoint: str, prompts: Screened) -> None:
+    def __init__(
+        self, asker: Asker, endpoint: str, prompts: Screened, most: int | None = None
+    ) -> None:
         self.endpoint = endpoint
         self._asker = asker
         self._prompts = prompts
+        self._most = most
         self._series = Series(self._fetch)
         self._read: dict[int, Sample | Failure] = {}
 
@@ -43,6 +46,8 @@ class Answers:
         self._series.close()
 
     async def _fetch(self, index: int) -> Sample | Failure:
+        if self._most is not None and index >= self._most:
+            raise Stopped(f"The {self._most} prompts set aside for this test did not settle it.")
         return await self._ask(await self._prompts.get(index), "answer")
 
     async def _ask(self, prompt: Prompt, purpose: str) -> Sample | Failure:

@@ -6,7 +6,7 @@ import numpy as np
 
 from modelvouch.audit.divergence.answers import Answers, Sample
 from modelvouch.audit.divergence.levels import Level
-from modelvouch.audit.divergence.reference import Inapplicable, obstacle
+from modelvouch.audit.divergence.reference import obstacle, unfit
 from modelvouch.audit.divergence.tally import MAX_WINDOW, Tally
 from modelvouch.stats.betting import ABOVE, BELOW, Bet
 
@@ -45,7 +45,7 @@ class CrossCheck:
             if isinstance(answer, Sample):
                 self._control_below.add(self.tally.level.pessimistic_score(answer.departure))
             elif not self.tally.samples and (problem := obstacle(answer)):
-                raise Inapplicable("control", self._control.endpoint, problem)
+                raise unfit("control", self._control.endpoint, problem)
 
     async def weigh(self, accused: Tally) -> Backing:
         candidate_above = Bet(ABOVE, self._upper_ends)

@@ -45,7 +45,7 @@ class Level:
         return expected
 
 
-LEVELS = {"same-precision": Level(), "8-bit": Level(floor=0.375)}
+LEVELS = {"same-precision": Level(), "8-bit": Level(floor=0.5625)}
 
 
 def level_for(tolerance: str) -> Level:

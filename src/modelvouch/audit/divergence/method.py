@@ -13,7 +13,7 @@ from modelvouch.audit.divergence.reference import Screened, greedy_request
 from modelvouch.audit.divergence.summary import explain_fail, summarise
 from modelvouch.audit.divergence.tally import PASS_THRESHOLD, Tally
 from modelvouch.audit.divergence.trial import DEFAULT_REQUESTS, LOCKSTEP_PROMPTS, Court, Trial
-from modelvouch.audit.method import Brief, Judgement, Method, Workload
+from modelvouch.audit.method import Brief, Judgement, Method, Workload, fixed_budget
 from modelvouch.audit.plan import Plan
 from modelvouch.audit.prompts.source import PromptSource
 from modelvouch.audit.ranking import rank_by_score
@@ -31,8 +31,9 @@ async def _run(brief: Brief) -> Judgement:
     plan = brief.plan
     with ExitStack() as stack:
         prompts = stack.enter_context(closing(Screened(brief, "audit")))
+        most = dict.fromkeys(plan.candidates, plan.samples.get("divergence", brief.allowance))
         answers = {
-            name: stack.enter_context(closing(Answers(brief.asker, name, prompts)))
+            name: stack.enter_context(closing(Answers(brief.asker, name, prompts, most.get(name))))
             for name in plan.endpoints
         }
         control = answers[plan.control or plan.reference]
@@ -161,24 +162,24 @@ def _calibration_note(control: str, base: Level, level: Level, trials: list[Tria
 def _forecast(plan: Plan, prompts: PromptSource, budget: int) -> list[Workload]:
     seen = range(plan.prompts.count or _PROMPTS_TO_FORECAST)
     every = [greedy_request(prompts.get("audit", position)) for position in seen]
-    like = every[:_PROMPTS_TO_FORECAST]
+    budget = min(budget, plan.samples.get("divergence", budget))
     largest = max(every, key=lambda request: len(msgspec.json.encode(request)))
+    like = [*every[:_PROMPTS_TO_FORECAST], largest]
     answered = budget if plan.rank else min(budget, _TYPICAL_PROMPTS_TO_PASS)
     scripts = min(round(answered / _TYPICAL_SHARE_KEPT), plan.prompts.count or 2**63)
     answered = min(answered, round(scripts * _TYPICAL_SHARE_KEPT))
     requests = dict.fromkeys(plan.endpoints, answered)
     reruns = min(answered, _RERUNS_BESIDE_A_CONTROL) if plan.control else answered
     requests[plan.reference] = scripts + reruns
-    return [
-        Workload(endpoint=name, requests=count, like=like, largest=largest)
-        for name, count in requests.items()
-    ]
+    return [Workload(endpoint=name, requests=n, like=like) for name, n in requests.items()]
 
 
 # Screening and reruns take about 2.5 requests a prompt; the rest leaves room to calibrate.
 DIVERGENCE = Method(
     run=_run,
     forecast=_forecast,
-    candidate_requests=DEFAULT_REQUESTS,
-    reference_requests=lambda budget: max(60, 6 * budget),
+    candidate_requests=lambda plan: (
+        fixed_budget(plan.samples.get("divergence", 0)) or DEFAULT_REQUESTS
+    ),
+    reference_requests=lambda _, budget: max(60, 6 * budget),
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from modelvouch.audit.divergence.levels import Level
 from modelvouch.audit.divergence.script import Flaw, Script, read_script
-from modelvouch.audit.method import Brief
+from modelvouch.audit.method import Brief, Inapplicable
 from modelvouch.audit.prompts.source import Stream
 from modelvouch.runs.asking import Exchange, Series, Stopped
 from modelvouch.wire.chat import ChatRequest, Message, Reply
@@ -54,9 +54,8 @@ class Prompt:
     script: Script
 
 
-class Inapplicable(Stopped):
-    def __init__(self, role: str, name: str, problem: str) -> None:
-        super().__init__(f"The divergence test cannot apply: the {role} {name!r} {problem}.")
+def unfit(role: str, name: str, problem: str) -> Inapplicable:
+    return Inapplicable("divergence", f"the {role} {name!r} {problem}.")
 
 
 class Screened:
@@ -106,7 +105,7 @@ class Screened:
             return
         self._screened += 1
         if problem:
-            self._stopped = Inapplicable("reference", self._brief.plan.reference, problem)
+            self._stopped = unfit("reference", self._brief.plan.reference, problem)
             self.close()
 
     def _screen(self, exchange: Exchange) -> str | None:

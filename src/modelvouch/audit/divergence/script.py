@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import Enum
 from os.path import commonprefix
 
-from modelvouch.wire.chat import Reply, Token
+from modelvouch.audit.tokens import bytes_of
+from modelvouch.wire.chat import Reply
 
-_END_OF_TEXT = re.compile(r"<[|｜][^<>]*[|｜]>|</s>|<eos>|<end_of_turn>|\[EOS\]")
 # Whitespace, and the empty block that some templates write when thinking is off.
 _PREAMBLE = re.compile(rb"\s*(?:<think>\s*</think>\s*)?")
 # Logprobs are rounded, and some servers compute them at another precision than they sample at.
@@ -58,24 +58,20 @@ def read_script(reply: Reply) -> Script | Flaw:
         if any(each.logprob > token.logprob + _GREEDY_SLACK_NATS for each in listed):
             return Flaw.NOT_GREEDY
 
-    trusted_bytes = _agreement(b"".join(map(_bytes_of, reply.tokens)), reply.text)
+    trusted_bytes = _agreement(b"".join(map(bytes_of, reply.tokens)), reply.text)
     steps: list[Step] = []
     offset = 0
     for token, listed in zip(reply.tokens, measured, strict=True):
-        data = _bytes_of(token)
+        data = bytes_of(token)
         is_end = token is reply.tokens[-1] and reply.finish_reason == "stop"
         # A server that merges the pieces of a character lists only the last piece's alternatives.
-        own = next((each for each in listed if _bytes_of(each) == data), None)
+        own = next((each for each in listed if bytes_of(each) == data), None)
         if own is None or offset + len(data) > trusted_bytes or not (data or is_end):
             break
-        gaps = [(_bytes_of(e), max(0.0, token.logprob - e.logprob)) for e in listed if e is not own]
+        gaps = [(bytes_of(e), max(0.0, token.logprob - e.logprob)) for e in listed if e is not own]
         steps.append(Step(offset, data, tuple(sorted(gaps, key=lambda rival: rival[1]))))
         offset += len(data)
     return Script(b"".join(step.data for step in steps), tuple(steps))
-
-
-def _bytes_of(token: Token) -> bytes:
-    return b"" if _END_OF_TEXT.fullmatch(token.text) else token.data
 
 
 def _agreement(joined: bytes, text: str) -> int:

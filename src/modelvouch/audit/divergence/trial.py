@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from modelvouch.audit.divergence.answers import Answers, Sample
 from modelvouch.audit.divergence.control import Backing, CrossCheck
 from modelvouch.audit.divergence.levels import Level
-from modelvouch.audit.divergence.reference import Inapplicable, obstacle
+from modelvouch.audit.divergence.reference import obstacle, unfit
 from modelvouch.audit.divergence.tally import Tally
 from modelvouch.audit.method import Brief, Standing
 from modelvouch.audit.results import Verdict
@@ -96,7 +96,7 @@ class Trial:
                 if self.calibrated and prompts.is_shared(answer.prompt.position):
                     raise prompts.exhausted()
             elif not tally.samples and (problem := obstacle(answer)):
-                raise Inapplicable("candidate", self.answers.endpoint, problem)
+                raise unfit("candidate", self.answers.endpoint, problem)
             tally.add(answer)
 
             if tally.shown_outside and (self.calibrated or await self._is_upheld()):
@@ -176,7 +176,7 @@ class Trial:
                     f"It strays, but could not be asked again to rule out sampling. {stopped}"
                 ) from None
         if lead < 0:
-            raise Inapplicable(
+            raise unfit(
                 "candidate",
                 self.answers.endpoint,
                 "ignores temperature 0, or is as noisy as if it did: asked one prompt again, it "

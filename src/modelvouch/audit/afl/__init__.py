@@ -1,0 +1,1 @@
+"""Average fidelity loss: one-token answers, counted against the reference's probabilities."""

@@ -1,0 +1,1 @@
+"""Expected fidelity loss: sampled sequences, rescored on the reference's own tokens."""

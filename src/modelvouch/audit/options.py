@@ -1,0 +1,25 @@
+"""What a user can ask of an audit."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    candidates: Sequence[str] = ()
+    reference: str | None = None
+    control: str | None = None
+    methods: Sequence[str] = ()
+    tolerance: str | float | None = None
+    temperature: float | None = None
+    rank: bool = False
+    prompts: str | os.PathLike[str] | None = None
+    max_requests: int | None = None
+    max_cost: float | None = None
+    seed: int | None = None
+    resume: bool | str = False
+    openrouter: str | None = None
+    include_tags: str | None = None
+    exclude_tags: str | None = None
+    provider_limit: int = 0

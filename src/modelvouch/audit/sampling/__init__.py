@@ -1,0 +1,1 @@
+"""What the methods that test sampling have in common."""

@@ -118,13 +118,11 @@ def _position(token: Token) -> dict[str, Any]:
     """vLLM's form: by token id, with the prompt's own token first."""
     listed = {token.data: token.logprob} | dict(token.alternatives)
     ranked = sorted(listed.values(), reverse=True)
-    # A character that takes two tokens is decoded with the second.
-    tail = 0x80 <= token.data[0] < 0xC0
     return {
         str(crc32(data)): {
             "logprob": logprob,
             "rank": 1 + ranked.index(logprob),
-            "decoded_token": "\ufffd" if tail else data.decode(errors="ignore"),
+            "decoded_token": data.decode(errors="replace"),
         }
         for data, logprob in listed.items()
     }

@@ -120,6 +120,11 @@ class Shift:
     def estimate(self) -> float | None:
         return self._sum / self._variance if self._variance > 1e-6 else None
 
+    @property
+    def rough_p_value(self) -> float:
+        """Two-sided, from a normal table. Needs an estimate."""
+        return math.erfc(abs(self._sum) / math.sqrt(2 * self._variance))
+
     def bounds(self, risk: float) -> tuple[float, float]:
         """Each fails with probability at most `risk`. Needs an estimate."""
         sums = ((self._log_wealth - math.log(len(_STAKES) / risk)) / _STAKES).max(axis=1)

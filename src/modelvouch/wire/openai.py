@@ -41,10 +41,11 @@ def _continuation(request: ChatRequest) -> Body:
         return {}
     if style == "field":
         return {"prefix": request.prefix}
-    mark = {style: True} if style in ("partial", "prefix") else {}
+    mark: Body = {style: True} if style in ("partial", "prefix") else {}
     last = {"role": "assistant", "content": request.prefix, **mark}
     switches = {"continue_final_message": True, "add_generation_prompt": False}
-    return {"messages": [*request.messages, last], **(switches if style == "continue" else {})}
+    body: Body = {"messages": [*request.messages, last]}
+    return body | switches if style == "continue" else body
 
 
 class _Token(msgspec.Struct):

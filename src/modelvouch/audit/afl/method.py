@@ -116,7 +116,7 @@ class _Test:
         if unanswered > verdicts.MAX_UNANSWERED_SHARE:
             hidden = f"{unanswered:.0%} went unanswered, enough to hide a fault."
             return ruling(Verdict.INCONCLUSIVE, hidden), False
-        if self.band.is_within(effect):
+        if self.band.is_within(effect, loss.p_value):
             return ruling(Verdict.PASS), True
         return ruling(Verdict.INCONCLUSIVE, "More samples would settle it."), False
 

@@ -96,7 +96,8 @@ class _Test:
             hopeless = len(skipped) > max(3, 3 * verdicts.MAX_UNANSWERED_SHARE * size)
             blame = "" if last.skipped == UNSCORED else ", enough to hide a fault"
             return _open(f"{len(skipped)} of {size} runs have no score{blame}. {cause}"), hopeless
-        if effect and self.band.is_within(effect) and size >= (self._fixed or _FEWEST_TO_PASS):
+        enough = size >= (self._fixed or _FEWEST_TO_PASS)
+        if effect and enough and self.band.is_within(effect, route.shift().rough_p_value):
             return Ruling(verdict=Verdict.PASS), True
         if effect is None:
             flat = (

@@ -137,6 +137,12 @@ def _characters(token: bytes, rest: str) -> int:
     return len(rest.encode()[: len(token)].decode(errors="replace"))
 
 
+def _spells(spelled: str, text: str) -> bool:
+    """A token that holds part of a character is written as U+FFFD."""
+    parts = re.sub("\ufffd+", lambda run: rf"[^\x00-\x7f]{{1,{len(run[0])}}}", re.escape(spelled))
+    return bool(re.fullmatch(parts, text))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reader:
     """Has a whole text scored in one request, with vLLM's `prompt_logprobs`."""
@@ -157,14 +163,15 @@ class Reader:
             await self.asker.ask(self.endpoint, _item("read", messages, text), request)
         ).outcome
         # The text is the end of the prompt, whatever the chat template puts before it.
-        tokens: list[Token] = []
-        spelled = ""
-        for token in reversed(reply.scored_prompt if isinstance(reply, Reply) else ()):
-            tokens.insert(0, token)
-            spelled = token.text + spelled
-            if len(spelled.strip()) >= len(text.strip()):
+        tokens = reply.scored_prompt if isinstance(reply, Reply) else ()
+        spelled, text = "", text.strip()
+        for start in reversed(range(len(tokens))):
+            spelled = tokens[start].text + spelled
+            if len(spelled.replace("\ufffd", "").strip()) > len(text):
                 break
-        return tokens if spelled.strip() == text.strip() else []
+            if len(spelled) >= len(text) and _spells(spelled.strip(), text):
+                return list(tokens[start:])
+        return []
 
     async def score(self, messages: list[Message], text: str, end: int) -> Scored:
         tokens = await self.tokens(messages, text)

@@ -7,6 +7,7 @@ from modelvouch.audit.results import Effect
 
 PASS_RISK = 0.05
 MAX_UNANSWERED_SHARE = 0.1
+_CLEARLY = 0.01
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,10 @@ class Band:
     def is_beyond(self, effect: Effect) -> bool:
         return effect.low > self.tolerance
 
-    def is_within(self, effect: Effect) -> bool:
-        return effect.high < self.limit and not self.is_beyond(effect)
+    def is_within(self, effect: Effect, p_value: float) -> bool:
+        """A host that clearly differs, and seems to by more than the tolerance, gets no pass."""
+        doubtful = effect.estimate > self.tolerance and p_value < _CLEARLY
+        return effect.high < self.limit and not (doubtful or self.is_beyond(effect))
 
     def stands_out(self, accused: Effect, control: Effect) -> bool:
         """Whether an honest host, measured the same way, fails to explain the accused's effect."""

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from modelvouch.errors import RunError
+
 MASK = "[redacted]"
 SECRET_NAME = re.compile(r"key|token|secret|passw|auth|cookie|credential|signature", re.IGNORECASE)
 
@@ -48,3 +50,15 @@ def make_private_folder(path: Path) -> None:
 def open_private(path: str | Path, flags: int) -> int:
     """An `opener` for `open` that creates files for the owner alone."""
     return os.open(path, flags, 0o600)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, so that a crash leaves the old one or the new."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with open(draft, "w", encoding="utf-8", newline="", opener=open_private) as file:
+            file.write(text)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise RunError(f"Cannot write {path}: {error.strerror}.") from None

@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from modelvouch import __version__
+from modelvouch.cli import qtest, study
 from modelvouch.cli.audit import audit
 from modelvouch.cli.demo import demo
 from modelvouch.cli.init import init
@@ -23,7 +24,7 @@ from modelvouch.cli.simulate import simulate
 from modelvouch.errors import InputError, ModelvouchError
 
 
-def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
+def _with_exit_codes(command: Callable[..., None], on_error: int = 0) -> Callable[..., None]:
     """Python and Typer exit with 1 on errors, which a pipeline would read as a failed candidate."""
 
     @wraps(command)
@@ -36,7 +37,7 @@ def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
             code = ExitCode.BAD_INPUT if isinstance(error, InputError) else ExitCode.COULD_NOT_RUN
             with suppress(OSError):
                 complain(_explain(error))
-            raise typer.Exit(code) from None
+            raise typer.Exit(on_error or code) from None
 
     return run
 
@@ -59,8 +60,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+command: Callable[..., None]
 for command in (demo, init, audit, report, simulate):
     app.command()(_with_exit_codes(command))
+
+_study = typer.Typer(no_args_is_help=True, help="A blinded audit over several days.")
+for command in (study.plan, study.collect, study.freeze, study.unblind):
+    _study.command()(_with_exit_codes(command))
+app.add_typer(_study, name="study")
+
+_qtest = typer.Typer(
+    no_args_is_help=True,
+    help="Ventor QTest's commands.\n\nExit codes: 0 finished, 1 error, 2 usage, 130 interrupted.",
+)
+for command in (qtest.run, qtest.afl_run, qtest.openrouter_providers, qtest.openrouter_run):
+    _qtest.command()(_with_exit_codes(command, on_error=1))
+_qtest.command("repeated-run", help="The same as afl-run.")(_with_exit_codes(qtest.afl_run, 1))
+app.add_typer(_qtest, name="qtest")
+app.add_typer(_qtest, name="ventor", hidden=True)
 
 
 def _show_version(wanted: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from modelvouch.cli.options import ConfigOption, CsvOption, HtmlOption, JsonOption, config_flag
+from modelvouch.cli.options import ConfigOption, CsvOption, HtmlOption, JsonOption, config_flag, ReferenceOption, ControlOption, MethodOption, ToleranceOption, TemperatureOption, PromptsOption, MaxCostOption, SeedOption
 from modelvouch.cli.output import ExitCode, Forms, exit_code, say, show
 from modelvouch.errors import InputError
 
@@ -19,32 +19,20 @@ def audit(
         Texts, typer.Argument(metavar="[NAME]...", help="Candidates. Default: the config's.")
     ] = None,
     config: ConfigOption = None,
-    reference: Annotated[Text, Option(metavar="NAME", help="The endpoint you trust.")] = None,
-    control: Annotated[Text, Option(metavar="NAME", help="A host known to be honest.")] = None,
-    method: Annotated[
-        Texts, Option(metavar="METHOD", help="divergence (the default), afl or efl. Repeatable.")
-    ] = None,
-    tolerance: Annotated[
-        Text, Option(metavar="LEVEL", help="same-precision (the default), 8-bit or a number.")
-    ] = None,
-    temperature: Annotated[
-        float | None, Option(metavar="T", help="At which afl and efl sample. Default: 1.")
-    ] = None,
+    reference: ReferenceOption = None,
+    control: ControlOption = None,
+    method: MethodOption = None,
+    tolerance: ToleranceOption = None,
+    temperature: TemperatureOption = None,
     rank: Annotated[
         bool, Option("--rank", help="Take equal samples and order by effect, showing ties.")
     ] = False,
-    prompts: Annotated[
-        Path | None, Option(metavar="FILE", help="JSON Lines or CSV. Default: generated.")
-    ] = None,
+    prompts: PromptsOption = None,
     max_requests: Annotated[
         int | None, Option(metavar="N", help="For each candidate, retries included.")
     ] = None,
-    max_cost: Annotated[
-        float | None, Option(metavar="AMOUNT", help="For the whole run. Needs prices.")
-    ] = None,
-    seed: Annotated[
-        int | None, Option(metavar="N", help="Seed of the prompts. Default: random.")
-    ] = None,
+    max_cost: MaxCostOption = None,
+    seed: SeedOption = None,
     resume: Annotated[bool, Option("--resume", help="Continue the latest run.")] = False,
     run: Annotated[Text, Option(metavar="ID", help="Continue this run instead.")] = None,
     dry_run: Annotated[

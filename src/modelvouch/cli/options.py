@@ -4,19 +4,38 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 ConfigOption = Annotated[
     Path | None,
-    typer.Option("--config", metavar="FILE", help="The config file. Default: modelvouch.yaml."),
+    Option("--config", metavar="FILE", help="The config file. Default: modelvouch.yaml."),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
+JsonOption = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 HtmlOption = Annotated[
-    Path | None, typer.Option("--html", metavar="FILE", help="Write a self-contained page.")
+    Path | None, Option("--html", metavar="FILE", help="Write a self-contained page.")
 ]
 CsvOption = Annotated[
-    Path | None, typer.Option("--csv", metavar="FILE", help="Write a table for spreadsheets.")
+    Path | None, Option("--csv", metavar="FILE", help="Write a table for spreadsheets.")
 ]
+ReferenceOption = Annotated[str | None, Option(metavar="NAME", help="The endpoint you trust.")]
+ControlOption = Annotated[str | None, Option(metavar="NAME", help="A host known to be honest.")]
+MethodOption = Annotated[
+    list[str] | None,
+    Option("--method", metavar="METHOD", help="divergence (the default), afl or efl. Repeatable."),
+]
+ToleranceOption = Annotated[
+    str | None, Option(metavar="LEVEL", help="same-precision (the default), 8-bit or a number.")
+]
+TemperatureOption = Annotated[
+    float | None, Option(metavar="T", help="At which afl and efl sample. Default: 1.")
+]
+PromptsOption = Annotated[
+    Path | None, Option(metavar="FILE", help="JSON Lines or CSV. Default: generated.")
+]
+MaxCostOption = Annotated[
+    float | None, Option(metavar="AMOUNT", help="For the whole run. Needs prices.")
+]
+SeedOption = Annotated[int | None, Option(metavar="N", help="Seed of the prompts. Default: random.")]
 
 
 def config_flag(config: Path | None) -> str:

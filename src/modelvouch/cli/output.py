@@ -49,11 +49,17 @@ def show(result: object, drawn: "RenderableType", *, as_json: bool) -> None:
     console = Console()
     if console.is_terminal:
         console.print(drawn)
-        return
+    else:
+        typer.echo(as_text(drawn))
+
+
+def as_text(drawn: "RenderableType") -> str:
+    from rich.console import Console
+
+    console = Console(width=_WIDTH_OF_A_LOG, color_system=None)
     with console.capture() as captured:
-        console.width = _WIDTH_OF_A_LOG
         console.print(drawn)
-    typer.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
 
 def save(path: Path, text: str) -> None:

@@ -13,7 +13,7 @@ def report(
     run: Annotated[
         str | None,
         typer.Argument(
-            metavar="[RUN]", help="A run's id, or the path of its evidence. Default: the latest."
+            metavar="[RUN]", help="A run's id or evidence, or a study. Default: the latest run."
         ),
     ] = None,
     config: ConfigOption = None,
@@ -23,14 +23,20 @@ def report(
 ) -> None:
     """Rebuild a report offline, with no key. The exit code follows the verdicts."""
     from modelvouch.audit.analysis import rebuild
+    from modelvouch.audit.study.folder import PROTOCOL_FILE, open_study
+    from modelvouch.audit.study.sealing import blinded_result
     from modelvouch.config.loading import find_state_dir
     from modelvouch.runs.evidence import find_evidence
 
     # Evidence that is named by its path needs no settings.
     state_dir = Path() if run and Path(run).exists() else find_state_dir(config)
-    evidence = find_evidence(state_dir, "audit", run)
     forms = Forms(as_json=as_json, html=html, csv=csv)
-    forms.check(evidence, config)
-    result = rebuild(evidence)
+    if run and Path(run, PROTOCOL_FILE).exists():
+        forms.check(config, *Path(run).rglob("*.json"))
+        result = blinded_result(open_study(Path(run)))
+    else:
+        evidence = find_evidence(state_dir, "audit", run)
+        forms.check(evidence, config)
+        result = rebuild(evidence)
     forms.present(result)
     raise typer.Exit(exit_code(result))

@@ -101,17 +101,27 @@ def _measure(node: object, room: int, path: Path) -> int:
     return room
 
 
-def validate(model: type[Model], values: object, *, source: str, document: object = None) -> Model:
-    """Build a model, or raise one message about the first problem. Values are never quoted."""
+def validate(
+    model: type[Model],
+    values: object,
+    *,
+    source: str,
+    document: object = None,
+    at: Sequence[int | str] = (),
+) -> Model:
+    """Build a model, or raise one message about the first problem. Values are never quoted.
+
+    `at` is the place of the values in the document.
+    """
     try:
         return model.model_validate(values)
     except ValidationError as error:
         # A mistyped key also leaves the right one missing; the typo is the cause.
         problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    location = problem["loc"]
+    location = (*at, *problem["loc"])
     name = ".".join(map(str, location))
     if problem["type"] == "extra_forbidden":
-        known = _model_at(model, location[:-1]).model_fields
+        known = _model_at(model, problem["loc"][:-1]).model_fields
         # In `{api_key:sk-123}` or `{api_key=sk-123}`, the value is part of the key.
         separator = r"[:=：\s]" if problem["input"] is None else "[:=：]"
         key, *value = re.split(separator, str(location[-1]), maxsplit=1)

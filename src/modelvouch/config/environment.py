@@ -16,15 +16,15 @@ from modelvouch.credentials import SECRET_NAME
 class Environment:
     """The process's variables, then `.env` beside the config, then `.env` in the working folder."""
 
-    def __init__(self, folder: Path) -> None:
-        self._values: dict[str, str] = {}
+    def __init__(self, folder: Path, defaults: Mapping[str, str] | None = None) -> None:
+        self._values = dict(defaults or {})
         self.secrets: set[str] = set()
         for path in (Path(".env"), folder / ".env"):
             if path.is_file():
-                self._add(dotenv_values(stream=io.StringIO(read_text(path, what="file"))))
-        self._add(os.environ)
+                self.add(dotenv_values(stream=io.StringIO(read_text(path, what="file"))))
+        self.add(os.environ)
 
-    def _add(self, values: Mapping[str, str | None]) -> None:
+    def add(self, values: Mapping[str, str | None]) -> None:
         # An empty variable counts as unset: that is how CI systems pass a missing secret.
         self._values |= {name: v.strip() for name, v in values.items() if v and v.strip()}
 

@@ -41,7 +41,7 @@ _UNIT_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600, "d":
 _PUBLIC_QUERY_NAMES = {"api-version"}
 
 
-def _seconds(value: object) -> float:
+def to_seconds(value: object) -> float:
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]*)", str(value).strip().lower())
     if not match or match[2] not in _UNIT_SECONDS:
         raise ValueError("should be a duration such as 500ms, 8s or 2m")
@@ -62,7 +62,8 @@ def _as_typed(value: object) -> object:
 
 
 AsTyped = BeforeValidator(_as_typed)
-Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Lowered = BeforeValidator(_lower)
+Seconds = Annotated[float, BeforeValidator(to_seconds), Field(gt=0)]
 Name = Annotated[str, Field(min_length=1)]
 
 
@@ -110,8 +111,8 @@ class Endpoint(Settings):
     exact_url: bool = False
     model: Annotated[Name, AsTyped]
     api_key: Annotated[SecretStr | None, AsTyped] = None
-    protocol: Annotated[ProtocolName, BeforeValidator(_lower)] = "openai"
-    profile: Annotated[ProfileName | None, BeforeValidator(_lower)] = None
+    protocol: Annotated[ProtocolName, Lowered] = "openai"
+    profile: Annotated[ProfileName | None, Lowered] = None
     headers: dict[str, Annotated[str, AsTyped]] = Field(default_factory=dict, repr=False)
     extra_body: Annotated[dict[str, Any], AfterValidator(plain_json)] = Field(
         default_factory=dict, repr=False

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from modelvouch.audit.estimate import Estimate
 from modelvouch.audit.results import AuditResult, CandidateResult, Example, Verdict
+from modelvouch.endpoints.openrouter import Host
 from modelvouch.report.rows import (
     ADVERTISED,
     ADVERTISED_NOTE,
@@ -169,3 +170,17 @@ def estimate_report(estimate: Estimate) -> RenderableType:
         lines.append(plain(f"The cost leaves out those with no price: {', '.join(unpriced)}."))
     title = f"Dry run of {', '.join(estimate.methods)}: nothing was sent"
     return Group(plain(title, "bold"), "", table, "", *lines)
+
+
+def hosts_table(hosts: Iterable[Host]) -> Table:
+    numeric = ("Context", "Max output", "$/M in", "$/M out", "Uptime %")
+    table = make_table("Provider", "Tag", "Quant", *numeric, numeric=numeric)
+    for host in hosts:
+        cells = (
+            *(host.provider_name, host.tag, host.quantization),
+            *(host.context_length, host.max_completion_tokens),
+            *(host.price("prompt"), host.price("completion")),
+            host.uptime_last_30m and round(host.uptime_last_30m, 1),
+        )
+        table.add_row(*(plain("?" if cell is None else str(cell)) for cell in cells))
+    return table

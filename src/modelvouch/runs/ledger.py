@@ -21,6 +21,7 @@ class Ledger:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.stop: Stop | None = None
+        self.sittings: list[Start] = []
         self.accounts: defaultdict[str, Account] = defaultdict(Account)
         self.exchanges: dict[tuple[str, str], Exchange] = {}
         self.targets: dict[str, Target] = {}  # of every sitting, since one may leave some out
@@ -52,6 +53,7 @@ class Ledger:
             case Start():
                 self._resume()
                 self.start = record
+                self.sittings.append(record)
                 self.targets |= record.targets
                 self._set_prices()
             case Sent():

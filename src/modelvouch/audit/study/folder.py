@@ -1,0 +1,124 @@
+"""A study's files. Those at the top can be shared; those under `private` tell who is who."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from modelvouch.audit.plan import Plan
+from modelvouch.credentials import make_private_folder, write_private
+from modelvouch.errors import InputError
+from modelvouch.runs.evidence import FILE_NAME, find_evidence, read_evidence
+from modelvouch.runs.ledger import Ledger
+from modelvouch.runs.records import Target
+
+FORMAT = 1
+PROTOCOL_FILE, KEY_FILE = "study.json", "private/key.json"
+T = TypeVar("T")
+
+
+class Protocol(msgspec.Struct, frozen=True, kw_only=True):
+    planned: datetime
+    slots: int
+    interval_seconds: float
+    plan: Plan  # of one slot, under blinded names
+    max_cost: float | None
+    key_hash: str  # binds the study to its key without revealing it
+
+
+class _Planned(msgspec.Struct, frozen=True, kw_only=True):
+    format: int
+    hash: str
+    protocol: msgspec.Raw
+
+
+class Key(msgspec.Struct, frozen=True, kw_only=True):
+    salt: str  # without it, the few possible keys could be tried against the hash
+    names: dict[str, str]  # each endpoint's real name, by its name in the plan
+    targets: dict[str, Target]  # by real name
+    config: str
+    prompts: str | None
+    state_dir: str
+
+
+class Tampered(InputError):
+    def __init__(self, folder: Path, problem: str) -> None:
+        super().__init__(
+            f"The study in {folder} has been tampered with or damaged: {problem}. "
+            "Restore it from a copy."
+        )
+
+
+def digest(data: bytes | msgspec.Raw) -> str:
+    """Of JSON, whatever its white space."""
+    return hashlib.sha256(msgspec.json.format(bytes(data), indent=-1)).hexdigest()
+
+
+def save(path: Path, value: object) -> None:
+    make_private_folder(path.parent)
+    write_private(path, f"{msgspec.json.format(msgspec.json.encode(value)).decode()}\n")
+
+
+def read(folder: Path, name: str, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode((folder / name).read_text(encoding="utf-8-sig"), type=kind)
+    except FileNotFoundError:
+        raise Tampered(folder, f"{name} is missing") from None
+    except (ValueError, RecursionError):
+        raise Tampered(folder, f"{name} cannot be read") from None
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    protocol: Protocol
+    hash: str
+
+    @property
+    def private(self) -> Path:
+        return self.folder / "private"
+
+    def key(self) -> Key:
+        if digest(read(self.folder, KEY_FILE, msgspec.Raw)) != self.protocol.key_hash:
+            raise Tampered(self.folder, f"{KEY_FILE} is not the key that was planned")
+        return read(self.folder, KEY_FILE, Key)
+
+    def evidence(self) -> Path | None:
+        started = any(self.private.glob(f"runs/*/{FILE_NAME}"))
+        return find_evidence(self.private, "audit") if started else None
+
+    def ledger(self) -> Ledger | None:
+        path = self.evidence()
+        return read_evidence(path) if path else None
+
+    def plan_until(self, slot: int) -> Plan:
+        plan = self.protocol.plan
+        samples = {method: slot * each for method, each in plan.samples.items()}
+        return msgspec.structs.replace(plan, samples=samples)
+
+
+def create_study(folder: Path, protocol: Protocol, key: Key) -> Study:
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Name a new folder for each study.")
+    encoded = msgspec.json.encode(protocol)
+    save(folder / KEY_FILE, key)
+    planned = _Planned(format=FORMAT, hash=digest(encoded), protocol=msgspec.Raw(encoded))
+    save(folder / PROTOCOL_FILE, planned)
+    return open_study(folder)
+
+
+def open_study(folder: Path) -> Study:
+    if not (folder / PROTOCOL_FILE).exists():
+        raise InputError(
+            f"There is no study in {folder}. Name its folder, or run `modelvouch study plan`."
+        )
+    found = read(folder, PROTOCOL_FILE, dict[str, object]).get("format")
+    if isinstance(found, int) and found > FORMAT:
+        raise InputError(f"{folder} has study format {found}. Upgrade modelvouch.")
+    planned = read(folder, PROTOCOL_FILE, _Planned)
+    if digest(planned.protocol) != planned.hash:
+        raise Tampered(folder, f"the protocol in {PROTOCOL_FILE} does not match its hash")
+    return Study(folder, msgspec.json.decode(planned.protocol, type=Protocol), planned.hash)

@@ -1,0 +1,73 @@
+"""Fixing a study's protocol before any answer is seen."""
+
+import math
+import secrets
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from modelvouch.audit.estimate import Estimate, estimate
+from modelvouch.audit.options import Options
+from modelvouch.audit.preparing import prepare, request_caps
+from modelvouch.audit.study.folder import Key, Protocol, Study, create_study, digest
+from modelvouch.config.loading import load_config
+from modelvouch.config.settings import to_seconds
+from modelvouch.errors import InputError
+from modelvouch.runs.protocol import target_of
+
+# Over all slots: prompts, draws in each context, and sequences.
+_SAMPLES = {"divergence": 300, "afl": 102, "efl": 24}
+
+
+def plan_study(
+    folder: Path,
+    config_path: Path,
+    options: Options,
+    *,
+    slots: int,
+    interval: str,
+    samples: int | None,
+    now: datetime,
+) -> tuple[Study, Estimate]:
+    """The estimate is for all slots, under real names."""
+    try:
+        interval_seconds = to_seconds(interval)
+    except ValueError:
+        raise InputError("--interval should be a duration such as 90m, 24h or 7d.") from None
+    prepared = prepare(load_config(config_path), options)
+    plan = prepared.plan
+    if samples and len(plan.methods) > 1:
+        raise InputError("--samples counts something else for each method. Name one --method.")
+    shuffled = secrets.SystemRandom().sample(plan.candidates, len(plan.candidates))
+    blinded = {f"route-{number:02}": name for number, name in enumerate(shuffled, start=1)}
+    trusted = {name: name for name in plan.endpoints if name not in plan.candidates}
+    if clash := trusted.keys() & blinded.keys():
+        raise InputError(f"The name {clash.pop()!r} is needed for a candidate. Rename the endpoint.")
+    key = Key(
+        salt=secrets.token_hex(16),
+        names=trusted | blinded,
+        targets={n: target_of(each, prepared.secrets) for n, each in prepared.endpoints.items()},
+        config=str(config_path.resolve()),
+        prompts=str(Path(options.prompts).resolve()) if options.prompts else None,
+        state_dir=str(prepared.state_dir.resolve()),
+    )
+    protocol = Protocol(
+        planned=now,
+        slots=slots,
+        interval_seconds=interval_seconds,
+        plan=msgspec.structs.replace(
+            plan,
+            candidates=tuple(blinded),
+            rank=True,
+            blinded=True,
+            samples={name: samples or math.ceil(_SAMPLES[name] / slots) for name in plan.methods},
+        ),
+        max_cost=options.max_cost,
+        key_hash=digest(msgspec.json.encode(key)),
+    )
+    study = create_study(folder, protocol, key)
+    whole = msgspec.structs.replace(study.plan_until(slots), candidates=plan.candidates)
+    limits = replace(prepared.limits, max_requests=request_caps(whole, None))
+    return study, estimate(replace(prepared, plan=whole, limits=limits))

@@ -1,0 +1,1 @@
+"""Ventor QTest's configs and result files, as an edge over `audit`."""

@@ -1,0 +1,139 @@
+"""From QTest's vendors and reference to an audit's endpoints."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from modelvouch.audit.plan import Plan
+from modelvouch.audit.preparing import Prepared, request_caps
+from modelvouch.audit.prompts.source import open_prompts
+from modelvouch.clock import Clock
+from modelvouch.config.documents import unset_message, validate
+from modelvouch.config.settings import Endpoint
+from modelvouch.endpoints.profiles import PROFILES, profile_name
+from modelvouch.errors import InputError
+from modelvouch.qtest.loading import Source
+from modelvouch.qtest.settings import Host, Vendor
+from modelvouch.runs.budget import make_limits
+from modelvouch.runs.evidence import read_evidence
+from modelvouch.wire.chat import PrefixStyle
+
+# Both methods are given their prompts, so these are never drawn on.
+PROMPTS = open_prompts(None, 0)
+_DEFAULT_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
+# Without the reference nothing can be scored, so it gets more chances than a vendor.
+_REFERENCE_RETRIES = 4
+
+
+class MissingKey(InputError):
+    """Unset variables leave nothing to test."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Routes:
+    reference: str
+    endpoints: dict[str, Endpoint]
+    skipped: dict[str, str]  # vendors that are not asked, and why
+
+    @property
+    def prefix_styles(self) -> tuple[PrefixStyle, ...]:
+        return PROFILES[profile_name(self.endpoints[self.reference])].prefix_styles
+
+    def plan(self, method: str, samples: int, seed: int, **designs: Any) -> Plan:
+        return Plan(
+            reference=self.reference,
+            control=None,
+            candidates=tuple(sorted(self.endpoints.keys() - {self.reference})),
+            methods=(method,),
+            tolerance="same-precision",
+            rank=True,
+            seed=seed,
+            prompts=PROMPTS.identity,
+            samples={method: samples},
+            **designs,
+        )
+
+    def prepare(self, plan: Plan, source: Source, state_dir: Path, resumes: Path | None) -> Prepared:
+        """QTest has no flag that lifts a limit, so each sitting gets a budget of its own."""
+        caps = request_caps(plan, None)
+        if resumes:
+            accounts = read_evidence(resumes).accounts
+            caps = {name: cap + accounts[name].requests for name, cap in caps.items()}
+        keys = (secret for each in self.endpoints.values() for secret in each.secrets())
+        return Prepared(
+            plan=plan,
+            prompts=PROMPTS,
+            endpoints=self.endpoints,
+            limits=make_limits(self.endpoints, caps, None, Clock().now()),
+            secrets=frozenset({*source.environment.secrets, *keys}),
+            state_dir=state_dir,
+            resumes=resumes,
+            may_change=("candidates", "afl.estimator", "seed"),
+        )
+
+
+def join_url(base: str, path: str) -> str:
+    root, _, query = base.strip().partition("?")
+    url = f"{root.rstrip('/')}/{path.lstrip('/')}" if path else root.rstrip("/")
+    return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
+
+
+def reference_endpoint(source: Source, host: Host, url: str, **settings: object) -> Endpoint:
+    if unset := source.environment.unset(host.model_dump()):
+        raise MissingKey(unset_message("The reference", unset[0]))
+    return _endpoint("The reference", host, url, {}, retries=_REFERENCE_RETRIES, **settings)
+
+
+def open_routes(
+    source: Source,
+    reference_name: str,
+    reference: Endpoint,
+    vendors: Sequence[Vendor],
+    overrides: Mapping[str, Mapping[str, object]],
+    concurrency: int,
+) -> Routes:
+    """`overrides` holds, by vendor, body keys in which it differs from the plan."""
+    while reference_name in {vendor.name for vendor in vendors}:
+        reference_name += "*"
+    routes = Routes(reference=reference_name, endpoints={reference_name: reference}, skipped={})
+    for vendor in vendors:
+        if unset := source.environment.unset(vendor.model_dump()):
+            routes.skipped[vendor.name] = f"{unset[0]} is unset"
+            source.tell(f"Skipping vendor {vendor.name!r}: the variable {unset[0]} is unset.")
+            continue
+        routes.endpoints[vendor.name] = _endpoint(
+            f"Vendor {vendor.name!r}",
+            vendor,
+            join_url(vendor.base_url, vendor_path(vendor)),
+            overrides.get(vendor.name, {}),
+            protocol=vendor.protocol,
+            timeout=vendor.timeout or reference.timeout,
+            retries=vendor.max_retries,
+            backoff=max(vendor.retry_backoff_sec, 0.001),
+            concurrency=concurrency,
+        )
+    if len(routes.endpoints) == 1:
+        raise MissingKey("Every vendor was skipped. Export their keys, or add them to .env.")
+    return routes
+
+
+def vendor_path(vendor: Vendor) -> str:
+    return _DEFAULT_PATHS[vendor.protocol] if vendor.path is None else vendor.path
+
+
+def _endpoint(
+    label: str, host: Host, url: str, body: Mapping[str, object], **settings: object
+) -> Endpoint:
+    routing = {"provider": host.provider} if host.provider else {}
+    values = {
+        "base_url": url,
+        "exact_url": True,
+        "model": host.model,
+        "api_key": host.api_key,
+        "profile": host.profile,
+        "served_by": host.served_by,
+        "headers": host.extra_headers,
+        "extra_body": {**body, **routing, **host.extra_payload},
+    }
+    return validate(Endpoint, values | settings, source=label)

@@ -1,0 +1,182 @@
+"""What QTest's config files may hold."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from modelvouch.config.documents import plain_json
+from modelvouch.config.settings import Lowered, Name, ProfileName, Settings
+from modelvouch.errors import suggest
+from modelvouch.stats.fidelity import Estimator
+from modelvouch.wire.replies import ProtocolName
+
+DATA_VARIABLE = "AIG_API_CHECKER_DATA_DIR"
+RESULTS = f"${{{DATA_VARIABLE}}}/qtest/result"
+
+SortKey: TypeAlias = Literal["mean_abs_Z", "median_abs_Z", "n_valid", "n_total"]
+Json = Annotated[dict[str, Any], AfterValidator(plain_json)]
+Texts = Annotated[tuple[Name, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Temperature = Annotated[float, Field(gt=0, le=2)]
+Draws = Annotated[int, Field(ge=2, le=1_000_000)]
+_ESTIMATOR = Estimator()
+
+
+class _Lenient(Settings):
+    model_config = ConfigDict(extra="allow")
+
+
+def unknown_keys(node: object, path: str = "") -> Iterator[str]:
+    """A warning for each key that nothing reads."""
+    if isinstance(node, tuple):
+        for index, each in enumerate(node):
+            yield from unknown_keys(each, f"{path}{index}.")
+    elif isinstance(node, BaseModel):
+        known = [field.alias or name for name, field in type(node).model_fields.items()]
+        for key in node.model_extra or ():
+            advice = suggest(key, known)
+            yield f"The key {path}{key} is ignored. {advice * advice.endswith('?')}".strip()
+        for name in type(node).model_fields:
+            yield from unknown_keys(getattr(node, name), f"{path}{name}.")
+
+
+class Host(_Lenient):
+    api_key: str = Field(repr=False)
+    model: Name
+    extra_headers: dict[str, str] = Field(default_factory=dict, repr=False)
+    provider: Json | None = None
+    extra_payload: Json = Field(default_factory=dict)
+    profile: Annotated[ProfileName | None, Lowered] = None
+    served_by: Name | None = None
+
+
+class Vendor(Host):
+    name: Name
+    base_url: Name
+    path: str | None = None
+    protocol: Annotated[ProtocolName, Lowered] = Field("openai", alias="schema")
+    timeout: PositiveFloat | None = None
+    max_tokens: PositiveInt = 400
+    strip_response: bool = True
+    max_retries: NonNegativeInt = 2
+    retry_backoff_sec: NonNegativeFloat = 1.0
+    temperature: NonNegativeFloat | None = None
+
+
+def _distinct(vendors: tuple[Vendor, ...]) -> tuple[Vendor, ...]:
+    if not vendors:
+        raise ValueError("should list at least one vendor")
+    name, times = Counter(each.name for each in vendors).most_common(1)[0]
+    if times > 1:
+        raise ValueError(f"has {times} vendors named {name!r}; give each its own name")
+    return vendors
+
+
+Vendors = Annotated[tuple[Vendor, ...], AfterValidator(_distinct)]
+
+
+class Tester(Host):
+    base_url: Name
+    temperature: NonNegativeFloat = 0.6
+    top_logprobs: Annotated[int, Field(ge=2)] = 20
+    max_workers: PositiveInt = 3
+    request_delay: NonNegativeFloat = 0.1
+    timeout_sec: PositiveFloat = 30
+    include_assistant_prefix_metadata: bool = True
+
+
+class Suite(_Lenient):
+    name: str | None = None
+    result_dir: Name = f"{RESULTS}/json"
+    questions: Texts = ()
+    runs_per_question: Annotated[int, Field(ge=1, le=1000)] = 1
+    digits: Annotated[int, Field(ge=1, le=10_000)] = 100
+    temperature: Temperature = 0.6
+    top_logprobs: int | None = None
+    vendor_max_workers: PositiveInt = 1
+    max_inflight_ref_requests: PositiveInt = 6
+    align_tester_temperature: bool = True
+    tester: Tester
+    vendors: Vendors
+    payload: Json = Field(default_factory=dict)
+
+
+class Report(_Lenient):
+    inputs: Texts = ()
+    patterns: Texts = Field((), validation_alias=AliasChoices("patterns", "input_patterns"))
+    output_rank_csv: Name = f"{RESULTS}/summary_exp32/vendors_rank.csv"
+    output_long_csv: str = f"{RESULTS}/summary_exp32/runs_long.csv"
+    output_json: str = ""
+    sort_by: SortKey = "mean_abs_Z"
+    descending: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_disables(cls, values: object) -> object:
+        if isinstance(values, dict) and values.get("output_long_csv", "") is None:
+            return values | {"output_long_csv": ""}
+        return values
+
+
+class Reference(Host):
+    name: Name = "reference"
+    endpoint: Name | None = None
+    base_url: Name | None = None
+    path: str = ""
+    protocol: Literal["openai"] = Field("openai", alias="schema")
+    temperature: NonNegativeFloat = 1.0
+    top_logprobs: Annotated[int, Field(ge=2)] = 20
+    request_delay: NonNegativeFloat = 0
+    timeout_sec: PositiveFloat = Field(45, validation_alias=AliasChoices("timeout_sec", "timeout"))
+
+    @model_validator(mode="after")
+    def _has_a_url(self) -> Self:
+        if not (self.endpoint or self.base_url):
+            raise ValueError("needs an endpoint or a base_url")
+        return self
+
+
+class LabelledContext(_Lenient):
+    id: Name | None = None
+    prompt: Name
+    allowed_labels: tuple[str, ...] = Field(
+        min_length=1, validation_alias=AliasChoices("allowed_labels", "allowed_digits")
+    )
+
+    @field_validator("allowed_labels", mode="before")
+    @classmethod
+    def _as_text(cls, labels: object) -> object:
+        return list(map(str, labels)) if isinstance(labels, list) else labels
+
+
+class Afl(_Lenient):
+    samples_per_context: Annotated[int, Field(ge=2, le=100_000)] = 50
+    workers: PositiveInt = 8
+    checkpoint_every: PositiveInt = 25
+    temperature: Temperature = 1.0
+    min_expected_count: NonNegativeFloat = _ESTIMATOR.min_expected_count
+    prior_mode: Annotated[Literal["reference", "uniform"], Lowered] = _ESTIMATOR.prior_mode
+    prior_strength: PositiveFloat = _ESTIMATOR.prior_strength
+    null_samples: Draws = _ESTIMATOR.null_samples
+    posterior_samples: Draws = _ESTIMATOR.posterior_samples
+    inference_samples: Draws = _ESTIMATOR.inference_samples
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = _ESTIMATOR.seed
+    output: Name = f"{RESULTS}/afl/latest.json"
+    checkpoint: Name = f"{RESULTS}/afl/checkpoint.json"
+    contexts: tuple[LabelledContext, ...] = ()
+    reference: Reference
+    vendors: Vendors

@@ -1,12 +1,25 @@
 """`modelvouch audit`: a verdict for each candidate."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from modelvouch.cli.options import ConfigOption, CsvOption, HtmlOption, JsonOption, config_flag, ReferenceOption, ControlOption, MethodOption, ToleranceOption, TemperatureOption, PromptsOption, MaxCostOption, SeedOption
+from modelvouch.cli.options import (
+    ConfigOption,
+    ControlOption,
+    CsvOption,
+    HtmlOption,
+    JsonOption,
+    MaxCostOption,
+    MethodOption,
+    PromptsOption,
+    ReferenceOption,
+    SeedOption,
+    TemperatureOption,
+    ToleranceOption,
+    config_flag,
+)
 from modelvouch.cli.output import ExitCode, Forms, exit_code, say, show
 from modelvouch.errors import InputError
 

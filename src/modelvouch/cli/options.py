@@ -35,7 +35,9 @@ PromptsOption = Annotated[
 MaxCostOption = Annotated[
     float | None, Option(metavar="AMOUNT", help="For the whole run. Needs prices.")
 ]
-SeedOption = Annotated[int | None, Option(metavar="N", help="Seed of the prompts. Default: random.")]
+SeedOption = Annotated[
+    int | None, Option(metavar="N", help="Seed of the prompts. Default: random.")
+]
 
 
 def config_flag(config: Path | None) -> str:

@@ -121,7 +121,9 @@ def collect(
             say("Interrupted. To finish this slot, run the same command again.")
             raise typer.Exit(ExitCode.INTERRUPTED)
         for each in result.candidates:
-            if each.name in audited.ledger.halts or not any(m.samples for m in each.methods.values()):
+            if each.name in audited.ledger.halts or not any(
+                m.samples for m in each.methods.values()
+            ):
                 say(f"{each.name}: {as_study_advice(each.reason)}")
         if progress.cut_short:
             raise RunError(f"Slot {slot} is unfinished. {as_study_advice(progress.cut_short)}")

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from modelvouch.audit.afl.method import AflRecord
+from modelvouch.audit.analysis import recorded_plan
 from modelvouch.audit.results import CandidateResult
 from modelvouch.audit.running import Audited
 from modelvouch.qtest.checkpoint import Checkpoint, describe
@@ -13,7 +14,6 @@ from modelvouch.qtest.files import FORMAT, public_url
 from modelvouch.qtest.routes import Routes
 from modelvouch.qtest.settings import Afl, Host
 from modelvouch.stats.fidelity import ContextLoss, ContextModel, Estimator
-from modelvouch.audit.analysis import recorded_plan
 
 _URLS = ("endpoint", "base_url", "path")
 _SHOWN = ("name", *_URLS, "model", "schema", "provider", "temperature", "top_logprobs")
@@ -27,7 +27,10 @@ def afl_result(
     names = [vendor.name for vendor in vendors]
     results = {each.name: each for each in audited.result.candidates}
     failures = Counter(
-        (name, draw.context) for name in names for draw in record.routes[name].draws() if draw.failure
+        (name, draw.context)
+        for name in names
+        for draw in record.routes[name].draws()
+        if draw.failure
     )
     losses = {name: loss.contexts for name in names if (loss := record.routes[name].loss())}
     models = {each.model.name: each.model for each in record.contexts}

@@ -106,7 +106,9 @@ class Checkpoint:
                 + START_AFRESH
             ) from None
         if saved.format > FORMAT:
-            raise InputError(f"{self.path} has checkpoint format {saved.format}. Upgrade modelvouch.")
+            raise InputError(
+                f"{self.path} has checkpoint format {saved.format}. Upgrade modelvouch."
+            )
         if saved.run and RUN_ID.fullmatch(saved.run):
             with suppress(InputError):
                 return find_evidence(self.state_dir, "audit", saved.run)

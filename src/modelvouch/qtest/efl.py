@@ -39,7 +39,9 @@ class EflJob:
             sampling=SamplingDesign(
                 temperature=suite.temperature,
                 top_p=None,
-                reference_temperature=None if suite.align_tester_temperature else tester.temperature,
+                reference_temperature=None
+                if suite.align_tester_temperature
+                else tester.temperature,
                 top_logprobs=tester.top_logprobs,
                 prefix_styles=routes.prefix_styles,
                 baseline=False,

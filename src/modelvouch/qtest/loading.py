@@ -85,7 +85,9 @@ def _read_json(path: Path) -> Mapping[str, Any]:
     try:
         document = json.loads(read_text(path, what="config file"))
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno} is not JSON: {error.msg}. {remedy}") from None
+        raise InputError(
+            f"{path}, line {error.lineno} is not JSON: {error.msg}. {remedy}"
+        ) from None
     except (ValueError, RecursionError):
         raise InputError(f"{path} holds a value that is too long or too deep.") from None
     if not isinstance(document, dict):

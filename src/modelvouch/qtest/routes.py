@@ -54,7 +54,9 @@ class Routes:
             **designs,
         )
 
-    def prepare(self, plan: Plan, source: Source, state_dir: Path, resumes: Path | None) -> Prepared:
+    def prepare(
+        self, plan: Plan, source: Source, state_dir: Path, resumes: Path | None
+    ) -> Prepared:
         """QTest has no flag that lifts a limit, so each sitting gets a budget of its own."""
         caps = request_caps(plan, None)
         if resumes:

@@ -93,7 +93,9 @@ def _baseline(peers: list[Row]) -> Row | None:
         [each for each in peers if re.search("self$|-self-|_self_", each["vendor"].lower())],
     ):
         if found:
-            return min(found, key=lambda e: math.inf if e["mean_abs_Z"] is None else e["mean_abs_Z"])
+            return min(
+                found, key=lambda e: math.inf if e["mean_abs_Z"] is None else e["mean_abs_Z"]
+            )
     return None
 
 

@@ -44,7 +44,9 @@ def plan_study(
     blinded = {f"route-{number:02}": name for number, name in enumerate(shuffled, start=1)}
     trusted = {name: name for name in plan.endpoints if name not in plan.candidates}
     if clash := trusted.keys() & blinded.keys():
-        raise InputError(f"The name {clash.pop()!r} is needed for a candidate. Rename the endpoint.")
+        raise InputError(
+            f"The name {clash.pop()!r} is needed for a candidate. Rename the endpoint."
+        )
     key = Key(
         salt=secrets.token_hex(16),
         names=trusted | blinded,

@@ -13,7 +13,15 @@ from modelvouch import __version__
 from modelvouch.audit.analysis import conclude, recorded_plan, rejudge
 from modelvouch.audit.blinding import blind, reworded
 from modelvouch.audit.results import AuditResult
-from modelvouch.audit.study.folder import KEY_FILE, PROTOCOL_FILE, Study, Tampered, digest, read, save
+from modelvouch.audit.study.folder import (
+    KEY_FILE,
+    PROTOCOL_FILE,
+    Study,
+    Tampered,
+    digest,
+    read,
+    save,
+)
 from modelvouch.audit.study.schedule import progress_of
 from modelvouch.errors import InputError
 from modelvouch.runs.evidence import FILE_NAME, read_evidence, reopen_evidence
@@ -108,7 +116,9 @@ def _verify(study: Study, state_dirs: Iterable[Path], given: str | None) -> tupl
     return seal, bool(known)
 
 
-def _with_seal(study: Study, name: str, state_dirs: Iterable[Path], given: str | None) -> AuditResult:
+def _with_seal(
+    study: Study, name: str, state_dirs: Iterable[Path], given: str | None
+) -> AuditResult:
     seal, confirmed = _verify(study, state_dirs, given)
     doubt = "" if confirmed else " No copy of the seal is here: compare it with the one you kept."
     result = read(study.folder, name, AuditResult)

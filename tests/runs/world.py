@@ -5,8 +5,10 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from zlib import crc32
 
 import msgspec
+import numpy as np
 
 from modelvouch.audit import audit
 from modelvouch.runs.evidence import find_evidence
@@ -17,16 +19,23 @@ FOREVER = 600  # seconds; a test that waited for this would be seen to hang
 
 
 class Host(SimulatedHost):
-    """Does what `after` holds for a count once it has been asked that many times."""
+    """Does what `after` holds for a count once it has been asked that many times.
+
+    Its luck depends on the request and on how often that has come, not on the order of arrival.
+    """
 
     def __init__(self, faults, seed):
         super().__init__(faults, seed=seed)
         self.asked, self.after = 0, {}
+        self._seed, self._seen = seed, Counter()
 
     def change(self, **faults):
         self.faults = replace(self.faults, **faults)
 
     def answer(self, query):
+        key = crc32(ascii(query).encode())
+        self._seen[key] += 1
+        self._random = np.random.default_rng([self._seed, key, self._seen[key]])
         try:
             return super().answer(query)
         finally:

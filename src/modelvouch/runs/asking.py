@@ -65,9 +65,6 @@ def background(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:
     """Finish all of it before raising the first error, so that timing cannot decide which."""
-    results: list[T] = []
-    for result in await asyncio.gather(*work, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result
-        results.append(result)
-    return results
+    tasks = [asyncio.ensure_future(each) for each in work]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]

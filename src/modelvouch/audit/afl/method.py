@@ -149,7 +149,6 @@ async def _run(brief: Brief) -> Judgement:
         )
         for name, route in routes.items()
     }
-    effects = {name: effect for name in losses if (effect := results[name].effect)}
     return Judgement(
         results=results,
         findings={
@@ -157,7 +156,7 @@ async def _run(brief: Brief) -> Judgement:
             for name, ruling in rulings.items()
             if ruling.verdict is Verdict.FAIL
         },
-        ranks=rank_by_interval(effects) if plan.rank else {},
+        ranks=rank_by_interval({name: results[name] for name in rulings}) if plan.rank else {},
         notes=[*sampling.notes, *warnings],
         record=AflRecord(sampling=sampling, contexts=contexts, routes=routes, holm_p=holm_p),
     )

@@ -153,7 +153,6 @@ async def _run(brief: Brief) -> Judgement:
         )
         for name, route in routes.items()
     }
-    effects = {name: effect for name in rulings if (effect := results[name].effect)}
     return Judgement(
         results=results,
         findings={
@@ -161,7 +160,7 @@ async def _run(brief: Brief) -> Judgement:
             for name, ruling in rulings.items()
             if ruling.verdict is Verdict.FAIL
         },
-        ranks=rank_by_interval(effects) if plan.rank else {},
+        ranks=rank_by_interval({name: results[name] for name in rulings}) if plan.rank else {},
         notes=sampling.notes,
         record=EflRecord(sampling=sampling, routes=routes, scores=scores),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from modelvouch.audit.results import Effect
+from modelvouch.audit.results import Effect, MethodResult, Verdict
 
 PASS_RISK = 0.05
 MAX_UNANSWERED_SHARE = 0.1
@@ -36,15 +36,23 @@ def band_for(tolerance: str, named: Mapping[str, Band]) -> Band:
     return Band(float(tolerance), round(float(tolerance) + default.limit - default.tolerance, 6))
 
 
-def rank_by_interval(effects: Mapping[str, Effect]) -> dict[str, int]:
-    """Smallest first. A candidate shares the rank above unless its interval clears the leader's."""
+def rank_by_interval(results: Mapping[str, MethodResult]) -> dict[str, int]:
+    """Smallest effect first, and fails last: a caching host's effect can be small.
+
+    A candidate shares the rank above unless its interval clears that rank's leader's.
+    """
     ranks: dict[str, int] = {}
-    leader = None
-    for place, name in enumerate(sorted(effects, key=lambda n: effects[n].estimate), start=1):
-        if leader is None or effects[name].low > effects[leader].high:
-            leader, ranks[name] = name, place
-        else:
-            ranks[name] = ranks[leader]
+    for failed in (False, True):
+        effects = {
+            name: each.effect
+            for name, each in results.items()
+            if each.effect and (each.verdict is Verdict.FAIL) == failed
+        }
+        leader = None
+        for name in sorted(effects, key=lambda name: effects[name].estimate):
+            if leader is None or effects[name].low > effects[leader].high:
+                leader = name
+            ranks[name] = ranks.get(leader, len(ranks) + 1)
     return ranks
 
 

@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
 PINS := pyproject.toml constraints.txt
 
-.PHONY: demo test lint engine real-audit
+.PHONY: demo test lint engine real-audit real-sampling
 .NOTPARALLEL:
 
 # A whole audit with no key or model download.
@@ -30,6 +30,10 @@ engine: .venv/installed-engine
 # Audits a second F16 server and a Q4_0 server against an F16 reference. Takes about half an hour.
 real-audit: engine
 	$(BIN)/python -m benchmarks.real_engine
+
+# Runs AFL and EFL on the same weights, at the same temperature and at another.
+real-sampling: engine
+	$(BIN)/python -m benchmarks.real_sampling
 
 # pip arrives last, so an interrupted set-up is done again.
 $(BIN)/pip:

@@ -5,8 +5,8 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,26 +21,33 @@ SERVERS = {
 EXPECTED = {"other-f16": "pass", "q4_0": "fail"}
 
 
-def audit_servers(candidates: Sequence[str], folder: Path, *flags: str) -> dict[str, Any]:
-    """Start the servers, run `modelvouch audit` in `folder`, and return its JSON result."""
-    models = ensure_models()
-    with ExitStack() as stack:
-        endpoints = {
-            name: {
-                "base_url": stack.enter_context(llama_server(models[precision], *args)),
-                "model": "SmolLM2-135M-Instruct",
-                "profile": "llama.cpp",
-                "concurrency": int(args[args.index("--parallel") + 1]),
-                "timeout": "10m",
-            }
-            for name, (precision, args) in SERVERS.items()
-            if name in ("reference", *candidates)
+@contextmanager
+def served(precision: str, args: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """A running server, as an endpoint's settings."""
+    with llama_server(ensure_models()[precision], *args) as url:
+        yield {
+            "base_url": url,
+            "model": "SmolLM2-135M-Instruct",
+            "profile": "llama.cpp",
+            "concurrency": int(args[args.index("--parallel") + 1]),
+            "timeout": "10m",
         }
-        folder.mkdir(parents=True, exist_ok=True)
-        config = {"endpoints": endpoints, "audit": {"reference": "reference"}}
-        (folder / "modelvouch.yaml").write_text(json.dumps(config))
-        command = [sys.executable, "-m", "modelvouch", "audit", "--json", *flags]
-        return json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE).stdout)
+
+
+def run_audit(endpoints: dict[str, Any], folder: Path, *flags: str) -> dict[str, Any]:
+    """Run `modelvouch audit` in `folder`, and return its JSON result."""
+    folder.mkdir(parents=True, exist_ok=True)
+    config = {"endpoints": endpoints, "audit": {"reference": "reference"}}
+    (folder / "modelvouch.yaml").write_text(json.dumps(config))
+    command = [sys.executable, "-m", "modelvouch", "audit", "--json", *flags]
+    return json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE).stdout)
+
+
+def audit_servers(candidates: Sequence[str], folder: Path, *flags: str) -> dict[str, Any]:
+    with ExitStack() as stack:
+        names = ("reference", *candidates)
+        endpoints = {name: stack.enter_context(served(*SERVERS[name])) for name in names}
+        return run_audit(endpoints, folder, "--method=divergence", *flags)
 
 
 def main() -> None:

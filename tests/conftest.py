@@ -13,6 +13,8 @@ from hypothesis import settings
 
 from benchmarks.engine import ensure_models, find_binary, model_paths
 
+pytest_plugins = ["tests.fixtures"]
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 NO_SHARED = "needs the data folder `shared` beside the checkout"
 MARKER_OF_FIXTURE = {"page": "browser", "engine_models": "engine"}

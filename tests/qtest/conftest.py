@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.conftest import run, spawn, world  # noqa: F401
 from tests.qtest.digits import DigitModel
 from tests.runs.world import KEY
 
@@ -19,7 +18,7 @@ FEW_DRAWS = dict.fromkeys(("null_samples", "posterior_samples", "inference_sampl
 
 
 class Lab:
-    def __init__(self, world, run):  # noqa: F811
+    def __init__(self, world, run):
         self.world, self.run, self.vendors = world, run, []
         self.url = world.server.base_url
         self.reference = {"api_key": KEY, "model": "reference"}
@@ -84,9 +83,9 @@ def read_csv(path):
 
 
 @pytest.fixture
-def lab(world, run, monkeypatch):  # noqa: F811
+def lab(world, run, monkeypatch):
     """The bundled configs name real hosts. With no keys, nothing can be sent to them."""
-    for name in ("DEEPSEEK", "MOONSHOT", "SILICONFLOW", "OPENROUTER", "QTEST_TESTER"):
+    for name in ("DEEPSEEK", "MOONSHOT", "SILICONFLOW", "QTEST_TESTER"):
         monkeypatch.delenv(f"{name}_API_KEY", raising=False)
     monkeypatch.delenv("AIG_API_CHECKER_DATA_DIR", raising=False)
     monkeypatch.setattr("modelvouch.qtest.efl.fresh_seed", lambda: 1)

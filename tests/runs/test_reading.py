@@ -38,8 +38,8 @@ def read(path, data):
 def test_format_1_still_opens():
     result = rebuild(SAMPLE)
     usage = {e.name: (e.requests, e.failure_kinds) for e in (result.reference, *result.candidates)}
-    assert usage == {}
-    assert (result.status, result.seed, result.cost) == ("finished", 1, {})
+    assert usage == {"reference": (14, {}), "honest": (2, {}), "locked": (2, {"bad_key": 2})}
+    assert (result.status, result.seed, result.cost) == ("finished", 1, {"USD": 0.002986})
 
 
 def test_a_newer_format_is_refused_by_its_number(path):

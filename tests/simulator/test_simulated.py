@@ -161,3 +161,29 @@ def test_truncation_cuts_the_true_answer_short():
 def test_thinking_can_use_up_the_whole_budget():
     answer = ask(SimulatedHost(Faults(thinking="forced")), max_tokens=5, thinking_off=True)
     assert (answer.text, answer.finish_reason, answer.reasoning_tokens) == ("", "length", 5)
+
+
+@pytest.mark.parametrize(
+    ("faults", "asked", "like"),
+    [
+        ({"temperature_scale": 0.5}, {"temperature": 1}, {"temperature": 0.5}),
+        ({"top_p": 0.6}, {"temperature": 1}, {"temperature": 1, "top_p": 0.6}),
+        ({"top_k": 1}, {"temperature": 1}, {"temperature": 0}),
+    ],
+)
+def test_a_changed_sampler_is_like_asking_for_other_settings(faults, asked, like):
+    changed = texts(SimulatedHost(Faults(**faults)), 5, **asked)
+    assert (changed == texts(SimulatedHost(), 5, **like)).all()
+    assert (changed != texts(SimulatedHost(), 5, **asked)).any()
+
+
+def test_a_cache_repeats_its_first_answer():
+    host = SimulatedHost(Faults(cache=True))
+    assert len({ask(host, number % 2, temperature=1).text for number in range(6)}) == 2
+
+
+def test_a_prefix_is_continued_only_in_the_hosts_own_style():
+    whole, host = ask(SimulatedHost(), top_logprobs=0), SimulatedHost(Faults(prefix="partial"))
+    prefix = whole.tokens[0].data.decode()
+    rests = [ask(host, prefix=prefix, prefix_style=s, max_tokens=47) for s in ("partial", "plain")]
+    assert [prefix + rest.text == whole.text for rest in rests] == [True, False]

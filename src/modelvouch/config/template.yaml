@@ -30,3 +30,4 @@ audit:
   # candidates: [reseller]      # default: every other endpoint
   # tolerance: same-precision   # or 8-bit, or a number
   # control: another-endpoint   # a second host that you know to be honest
+  # temperature: 1              # for --method afl and --method efl

@@ -1,4 +1,4 @@
-"""The command, in this process where that will do, and in its own for signals and streams."""
+"""Simulated hosts, and the command: in this process, or in its own for signals and streams."""
 
 import os
 import signal
@@ -10,7 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from modelvouch.cli import app
-from tests.runs.world import open_world
+from tests.endpoints.router import open_router
+from tests.runs.world import KEY, open_world
 
 
 @pytest.fixture
@@ -54,3 +55,11 @@ def spawn(world):
             return process
 
         yield spawn
+
+
+@pytest.fixture
+def router(world, monkeypatch):
+    with open_router() as router:
+        monkeypatch.setenv("OPENROUTER_BASE_URL", router.url)
+        monkeypatch.setenv("OPENROUTER_API_KEY", KEY)
+        yield router

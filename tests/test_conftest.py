@@ -29,6 +29,7 @@ def run_tests(folder, modules, **environment):
     (checkout / "tests").mkdir()
     for name in ("pyproject.toml", "tests/conftest.py"):
         shutil.copy(ROOT / name, checkout / name)
+    (checkout / "tests/fixtures.py").touch()
     for number, source in enumerate(modules):
         (checkout / f"tests/test_{number}.py").write_text(source)
     return subprocess.run(

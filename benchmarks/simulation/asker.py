@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from modelvouch.runs.asking import Exchange, Stopped
 from modelvouch.wire.chat import ChatRequest, Reply
-from modelvouch.wire.failures import Failure, FailureKind
+from modelvouch.wire.failures import Failure
 from modelvouch.wire.replies import reject
 
 Responder = Callable[[ChatRequest], Reply | Failure]
@@ -34,7 +34,7 @@ class LocalAsker:
     async def ask(self, endpoint: str, item: str, request: ChatRequest) -> Exchange:
         if (endpoint, item) not in self.exchanges:
             outcome = self._call(endpoint, request)
-            declined = isinstance(outcome, Failure) and outcome.kind is FailureKind.REFUSED
+            declined = isinstance(outcome, Failure) and outcome.is_a_refusal
             if not (request.tentative and declined):
                 self._watch_for_outage(endpoint, outcome)
             self.exchanges[endpoint, item] = Exchange(request=request, outcome=outcome)

@@ -7,9 +7,11 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from msgspec.structs import replace
+
 from benchmarks.simulation.asker import Responder
 from modelvouch.simulator import Answer, Host, Query, Refusal, replay_hosts
-from modelvouch.wire.chat import ChatRequest, Reply, Token, Usage
+from modelvouch.wire.chat import ChatRequest, Reply, Token, ToolCall, Usage
 from modelvouch.wire.failures import Failure, FailureKind, classify
 
 OUTAGE = Failure(FailureKind.SERVER_ERROR, "HTTP 500: simulated failure")
@@ -27,9 +29,15 @@ def responder(host: Host) -> Responder:
             prefix=request.prefix,
             prefix_style=request.prefix_style,
             prompt_logprobs=request.top_logprobs if request.score_prompt else None,
+            stop=request.stop,
+            seed=request.seed,
+            tools=[(t["name"], t["parameters"]) for t in request.tools if not request.forbid_tools],
+            schema=request.response_format and request.response_format["json_schema"]["schema"],
         )
         try:
-            return _reply(host.answer(query))
+            return replace(
+                _reply(host.answer(query)), stream_end="[DONE]" if request.stream else None
+            )
         except Refusal as refusal:
             return classify(refusal.status, {"message": refusal.message, "code": refusal.code})
 
@@ -71,6 +79,7 @@ def _reply(answer: Answer) -> Reply:
         usage=Usage(input_tokens=answer.prompt_tokens, output_tokens=answer.completion_tokens),
         tokens=_tokens(answer.tokens),
         scored_prompt=_tokens(answer.scored_prefix),
+        tool_calls=(ToolCall(*answer.tool_call),) if answer.tool_call else (),
     )
 
 

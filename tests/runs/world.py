@@ -49,7 +49,7 @@ class World:
         # A loose tolerance and short lists of logprobs make an audit a tenth of the work.
         self.config = {
             "endpoints": self.endpoints,
-            "audit": {"reference": "reference", "tolerance": 0.2},
+            "audit": {"reference": "reference", "tolerance": 0.2, "methods": ["divergence"]},
         }
         self.add("reference")["extra_body"] = {"logprobs": True, "top_logprobs": 8}
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from modelvouch.audit.results import AuditResult, CandidateResult
+from modelvouch.audit.results import AuditResult, CandidateResult, MethodResult
 from modelvouch.runs.ledger import Ledger
 
 WITHHELD = "withheld"
@@ -38,8 +38,15 @@ def _blind_candidate(candidate: CandidateResult) -> CandidateResult:
         advertised=None,
         served_by={},
         # A host's own words can give it away.
-        methods={name: replace(each, examples=[]) for name, each in candidate.methods.items()},
+        methods={name: _without_its_words(each) for name, each in candidate.methods.items()},
+        findings=[replace(each, examples=[], summary=WITHHELD) for each in candidate.findings],
     )
+
+
+def _without_its_words(method: MethodResult) -> MethodResult:
+    details = {key: value for key, value in method.details.items() if key != "by_host"}
+    checks = [replace(each, summary=WITHHELD) for each in method.checks]
+    return replace(method, examples=[], details=details, checks=checks)
 
 
 def reworded(result: AuditResult, change: Callable[[str], str]) -> AuditResult:

@@ -5,11 +5,17 @@ from statistics import fmean
 import msgspec
 
 from modelvouch.audit.analysis import METHODS
+from modelvouch.audit.choosing import AUTO, choose
 from modelvouch.audit.preparing import Prepared
+from modelvouch.config.capabilities import Manner
 from modelvouch.endpoints.prices import cost_of, worst_usage
 from modelvouch.wire.chat import ChatRequest, Usage
 
 _BYTES_PER_TOKEN = 4
+_UNPROBED = (
+    "The test of identity is chosen once the reference has answered. After `modelvouch probe`, "
+    "a dry run knows which."
+)
 
 
 class EndpointEstimate(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,6 +35,7 @@ class Estimate(msgspec.Struct, frozen=True, kw_only=True):
     format: int = 1
     dry_run: bool = True
     methods: tuple[str, ...]
+    notes: list[str]
     endpoints: list[EndpointEstimate]
     likely_cost: dict[str, float]  # by currency, over the endpoints that have prices
     max_cost: dict[str, float]
@@ -36,15 +43,23 @@ class Estimate(msgspec.Struct, frozen=True, kw_only=True):
 
 def estimate(prepared: Prepared) -> Estimate:
     plan, limits = prepared.plan, prepared.limits
-    budget = limits.max_requests[plan.candidates[0]]
-    workloads = [
-        workload
-        for method in (METHODS[name] for name in plan.methods)
-        for workload in method.forecast(plan, prepared.prompts, budget)
-    ]
+    budget = limits.max_requests[plan.endpoints[-1]]
+    workloads, methods, notes = [], [], []
+    for planned in plan.methods:
+        groups, why = {planned: plan.candidates}, ""
+        if planned == AUTO:
+            groups, why = choose(plan, _likely_manners(prepared))
+            notes.append(why if plan.reference in plan.manners else _UNPROBED)
+        for name, candidates in groups.items():
+            part = msgspec.structs.replace(plan, candidates=candidates)
+            workloads += METHODS[name].forecast(part, prepared.prompts, budget)
+            methods.append(name)
+            notes += filter(None, [METHODS[name].outlook(part, budget) if candidates else ""])
+    if prepared.resumes:
+        notes.append("These figures are for the whole run, including what it has already spent.")
     roles = {plan.control: "control", plan.reference: "reference"}
     rows = []
-    for name in plan.endpoints:
+    for name in plan.endpoints[bool(plan.recorded) :]:
         own = [each for each in workloads if each.endpoint == name]
         cap, price = limits.max_requests[name], limits.prices.get(name)
         requests = sum(each.requests for each in own)
@@ -80,11 +95,18 @@ def estimate(prepared: Prepared) -> Estimate:
         }
 
     return Estimate(
-        methods=plan.methods,
+        methods=tuple(methods),
+        notes=notes,
         endpoints=rows,
         likely_cost=totals("likely_cost"),
         max_cost=totals("max_cost"),
     )
+
+
+def _likely_manners(prepared: Prepared) -> dict[str, Manner]:
+    plan = prepared.plan
+    closed = prepared.endpoints[plan.reference].protocol == "anthropic"
+    return {plan.reference: Manner(logprobs=not closed)} | plan.manners
 
 
 def _likely_input(request: ChatRequest) -> float:

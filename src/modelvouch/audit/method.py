@@ -1,12 +1,17 @@
 """What every audit method is given, and what it hands back."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from modelvouch.audit.plan import Plan
 from modelvouch.audit.prompts.source import PromptSource
 from modelvouch.audit.results import Finding, MethodResult, Verdict
+from modelvouch.config.capabilities import Manner
+from modelvouch.probe.parameters import open_ended
+from modelvouch.probe.subject import Subject, meet, saying
 from modelvouch.runs.asking import Asker, Stopped
+from modelvouch.runs.records import Target
 from modelvouch.wire.chat import ChatRequest
 
 
@@ -31,6 +36,24 @@ class Brief:
     # limit stops it.
     allowance: int | None = None
     show: Callable[[Standing], None] = lambda _: None
+    targets: Mapping[str, Target] = field(default_factory=dict)
+
+    async def subject(self, name: str) -> Subject:
+        """The endpoint, in the manner that it needs. Raises `Stopped` if it does not answer."""
+        plan, target = self.plan, self.targets.get(name)
+        manner = plan.manners.get(name)
+        if manner is None:
+            # A host that replays a file's prompts knows no others.
+            own = self.prompts.get("audit", 0) if plan.prompts.count else None
+            messages = own or saying(open_ended(0))
+            manner = await meet(self.asker, name, messages, logprobs=name == plan.reference)
+        subject = Subject(self.asker, name, manner)
+        return replace(subject, protocol=target.protocol, model=target.model) if target else subject
+
+    async def manner(self, name: str) -> Manner | None:
+        with suppress(Stopped):
+            return (await self.subject(name)).manner
+        return None
 
 
 class Inapplicable(Stopped):
@@ -70,6 +93,8 @@ class Method:
     forecast: Callable[[Plan, PromptSource, int], list[Workload]]  # given requests per candidate
     candidate_requests: Callable[[Plan], int]  # the default budget
     reference_requests: Callable[[Plan, int], int]  # the most that a budget can call for
+    record: Callable[[Brief], Awaitable[None]] | None = None  # asks all that it could need later
+    outlook: Callable[[Plan, int], str] = lambda *_: ""  # what a budget can detect
 
 
 def fixed_budget(samples: int) -> int:

@@ -13,6 +13,12 @@ class Options:
     methods: Sequence[str] = ()
     tolerance: str | float | None = None
     temperature: float | None = None
+    top_p: float | None = None
+    max_context: int | None = None
+    accept: Sequence[str] = ()
+    diagnose: bool | None = None  # None: only if the methods are left to the audit
+    reference_file: str | os.PathLike[str] | None = None
+    recording: bool = False  # the reference alone is asked
     rank: bool = False
     prompts: str | os.PathLike[str] | None = None
     max_requests: int | None = None

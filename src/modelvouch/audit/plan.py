@@ -1,24 +1,33 @@
 """An audit's protocol: everything that has to stay the same for its answers to be pooled."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import msgspec
 
 from modelvouch.audit.designs import AflDesign, EflDesign, SamplingDesign
 from modelvouch.audit.prompts.source import PromptSet
 from modelvouch.audit.results import Advertised
+from modelvouch.config.capabilities import Manner
 from modelvouch.config.loading import Config
 from modelvouch.errors import InputError
 
+# The most that an audit may risk failing any faithful candidate, all methods together.
+ALPHA = 0.05
+NO_REFERENCE = (
+    "No reference is named. Give the endpoint that you trust with --reference, "
+    "or as `audit: {reference: NAME}` in the config file."
+)
+
 
 class Roles(msgspec.Struct, frozen=True, kw_only=True):
-    reference: str
+    reference: str  # empty if there is none
     control: str | None
     candidates: tuple[str, ...]
 
     @property
     def endpoints(self) -> tuple[str, ...]:
-        return (self.reference, *filter(None, [self.control]), *self.candidates)
+        return (*filter(None, [self.reference, self.control]), *self.candidates)
 
 
 class Plan(Roles, frozen=True, kw_only=True):
@@ -34,6 +43,12 @@ class Plan(Roles, frozen=True, kw_only=True):
     samples: dict[str, int] = {}
     advertised: dict[str, Advertised] = {}
     blinded: bool = False
+    alpha: float = ALPHA
+    diagnose: bool = False
+    accept: tuple[str, ...] = ()  # kinds of finding
+    max_context: int = 0  # in tokens, for the checks
+    manners: dict[str, Manner] = {}  # from capabilities files
+    recorded: datetime | None = None  # when, if the reference is a recording
 
 
 def assign_roles(
@@ -42,13 +57,10 @@ def assign_roles(
     """Arguments win over the config file. By default every other endpoint is a candidate."""
     settings = config.settings.audit
     known = config.settings.endpoints
-    reference = reference or settings.reference
+    reference = reference or settings.reference or ""
     control = control or settings.control
-    if reference is None:
-        raise InputError(
-            "No reference is named. Give the endpoint that you trust with --reference, "
-            "or as `audit: {reference: NAME}` in the config file."
-        )
+    if control and not reference:
+        raise InputError(NO_REFERENCE)
     trusted = {reference: "reference", control: "control"}
     if control == reference:
         trusted, control = {reference: "reference"}, None  # A rerun is the default control.

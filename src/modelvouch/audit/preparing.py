@@ -1,31 +1,32 @@
 """From the user's options to a checked plan."""
 
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
-from modelvouch.audit.analysis import METHODS, recorded_plan
-from modelvouch.audit.designs import AflDesign, Context, SamplingDesign
+from modelvouch.audit.analysis import default_budgets, possible_methods, recorded_plan
+from modelvouch.audit.choosing import AUTO
 from modelvouch.audit.divergence.levels import level_for
 from modelvouch.audit.options import Options
-from modelvouch.audit.plan import Plan, assign_roles
+from modelvouch.audit.plan import NO_REFERENCE, Plan, Roles, assign_roles
+from modelvouch.audit.planning import check_methods_apply, read_kinds, read_methods, with_designs
 from modelvouch.audit.prompts.source import PromptSource, open_prompts
 from modelvouch.audit.results import Advertised
+from modelvouch.audit.stand_in import open_stand_in
 from modelvouch.audit.sweep import Sweep, discover, open_router, with_hosts
 from modelvouch.clock import Clock
 from modelvouch.config.loading import Config
-from modelvouch.config.settings import AuditSettings, Endpoint
-from modelvouch.endpoints.profiles import PROFILES, profile_name
-from modelvouch.errors import InputError, suggest
+from modelvouch.config.settings import Endpoint
+from modelvouch.errors import InputError
 from modelvouch.runs.asking import Asker
 from modelvouch.runs.budget import Limits, make_limits
 from modelvouch.runs.evidence import Evidence, find_evidence, read_evidence
 from modelvouch.runs.ledger import Ledger
 
-COMMAND = "audit"
+COMMAND, RECORD = "audit", "record"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,40 +45,51 @@ class Prepared:
 
 
 def prepare(config: Config, options: Options) -> Prepared:
-    methods = _methods(options.methods)
-    tolerance = config.settings.audit.tolerance if options.tolerance is None else options.tolerance
-    tolerance = str(tolerance).strip().lower()
+    settings = config.settings.audit
+    tolerance = str(settings.tolerance if options.tolerance is None else options.tolerance)
+    tolerance = tolerance.strip().lower()
     level_for(tolerance)
+    methods = read_methods(options.methods or settings.methods)
 
     resumes, earlier, seed = None, None, options.seed
     if options.resume:
         run = options.resume if isinstance(options.resume, str) else None
-        resumes = find_evidence(config.state_dir, COMMAND, run)
+        resumes = find_evidence(config.state_dir, RECORD if options.recording else COMMAND, run)
         earlier = read_evidence(resumes)
     if seed is None:
-        seed = recorded_plan(earlier).seed if earlier else fresh_seed()
+        seed = recorded_plan(earlier, audit=not options.recording).seed if earlier else fresh_seed()
     if abs(seed) >= 2**63:
         raise InputError("The seed is too large. Give one of up to 18 digits.")
     prompts = open_prompts(None if options.prompts is None else Path(options.prompts), seed)
 
+    stand_in = open_stand_in(options) if options.reference_file else None
+    if stand_in:
+        config, options = stand_in.as_reference(config, options)
     config, options, advertised = _with_sweep(config, options, earlier)
-    roles = assign_roles(config, options.reference, options.control, options.candidates)
+    roles = _roles(config, options)
     endpoints = {name: config.endpoint(name) for name in roles.endpoints}
     plan = Plan(
         **msgspec.structs.asdict(roles),
-        methods=methods,
+        methods=methods or ((AUTO, "checks") if roles.reference else ("checks",)),
         tolerance=tolerance,
         rank=options.rank,
         seed=seed,
         prompts=prompts.identity,
         advertised=advertised,
+        diagnose=not methods if options.diagnose is None else options.diagnose,
+        accept=read_kinds([*settings.accept, *options.accept]),
     )
-    plan = _with_designs(plan, config.settings.audit, options, endpoints[plan.reference])
+    check_methods_apply(plan, endpoints, recorded=options.recording or bool(stand_in))
+    plan = with_designs(plan, config, options, endpoints)
+    if earlier:  # A file that was written since must not change the methods.
+        plan = msgspec.structs.replace(plan, manners=recorded_plan(earlier, audit=False).manners)
+    if stand_in:
+        plan, prompts = stand_in.follow(plan, named_methods=bool(methods))
     caps, max_cost = request_caps(plan, options.max_requests), options.max_cost
     if earlier:  # Leaving a limit out must not lift it.
         caps |= earlier.start.max_requests if options.max_requests is None else {}
         max_cost = earlier.start.max_cost if max_cost is None else max_cost
-    return Prepared(
+    prepared = Prepared(
         plan=plan,
         prompts=prompts,
         endpoints=endpoints,
@@ -85,20 +97,22 @@ def prepare(config: Config, options: Options) -> Prepared:
         secrets=config.secrets,
         state_dir=config.state_dir,
         resumes=resumes,
+        may_change=("accept", "diagnose"),
     )
+    return replace(prepared, through=stand_in.attach) if stand_in else prepared
+
+
+def _roles(config: Config, options: Options) -> Roles:
+    if not options.recording:
+        return assign_roles(config, options.reference, options.control, options.candidates)
+    if reference := options.reference or config.settings.audit.reference:
+        return Roles(reference=reference, control=None, candidates=())
+    raise InputError(NO_REFERENCE)
 
 
 def fresh_seed() -> int:
     """A host cannot prepare for prompts that no one knows."""
     return secrets.randbelow(10**9)
-
-
-def _methods(names: Sequence[str]) -> tuple[str, ...]:
-    names = [name.strip().lower() for name in names]
-    for name in names:
-        if name not in METHODS:
-            raise InputError(f"Unknown method {name!r}. {suggest(name, METHODS)}")
-    return tuple(name for name in METHODS if name in names) or ("divergence",)
 
 
 def _with_sweep(
@@ -123,33 +137,16 @@ def _with_sweep(
     return with_hosts(config, router, sweep), options, sweep.advertised
 
 
-def _with_designs(
-    plan: Plan, settings: AuditSettings, options: Options, reference: Endpoint
-) -> Plan:
-    """Settings that no chosen method reads stay out of the plan, and so are free to change."""
-    if not {"afl", "efl"} & set(plan.methods):
-        if options.temperature is not None:
-            raise InputError("--temperature is for the methods afl and efl. Name one, or drop it.")
-        return plan
-    temperature = settings.temperature if options.temperature is None else options.temperature
-    if not 0 < temperature <= 2:
-        raise InputError(f"--temperature cannot be {temperature:g}. Give more than 0, up to 2.")
-    contexts = tuple(
-        Context(id=each.id or f"context-{number}", prompt=each.prompt, labels=each.labels)
-        for number, each in enumerate(settings.contexts if "afl" in plan.methods else (), start=1)
-    )
-    styles = PROFILES[profile_name(reference)].prefix_styles
-    return msgspec.structs.replace(
-        plan,
-        sampling=SamplingDesign(temperature=temperature, prefix_styles=styles),
-        afl=AflDesign(contexts=contexts),
-    )
-
-
 def request_caps(plan: Plan, max_requests: int | None) -> dict[str, int]:
     if max_requests is not None and max_requests < 1:
         raise InputError(f"--max-requests cannot be {max_requests}. Give 1 or more.")
-    budgets = {METHODS[name]: METHODS[name].candidate_requests(plan) for name in plan.methods}
+    budgets = default_budgets(plan)
     each = max_requests or sum(budgets.values())
-    trusted = sum(m.reference_requests(plan, max_requests or n) for m, n in budgets.items())
+    trusted = sum(
+        max(
+            method.reference_requests(plan, max_requests or budget)
+            for method in possible_methods(name)
+        )
+        for name, budget in budgets.items()
+    )
     return {name: each if name in plan.candidates else trusted for name in plan.endpoints}

@@ -13,6 +13,25 @@ class Verdict(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
+class Kind(StrEnum):
+    """What a finding is about."""
+
+    LOWER_PRECISION = "lower_precision"
+    DIFFERENT_MODEL = "different_model"
+    PARTIAL_SUBSTITUTION = "partial_substitution"
+    HIDDEN_PROMPT = "hidden_prompt"
+    SAMPLER_CHANGED = "sampler_changed"
+    PARAMETER_IGNORED = "parameter_ignored"
+    CONTEXT_TRUNCATED = "context_truncated"
+    USAGE_INFLATED = "usage_inflated"
+    CACHED_REPLIES = "cached_replies"
+    TOOL_CALLS_BROKEN = "tool_calls_broken"
+    STREAM_MISMATCH = "stream_mismatch"
+    MODEL_NAME_MISMATCH = "model_name_mismatch"
+    MESSAGE_DROPPED = "message_dropped"
+    UNEXPLAINED = "unexplained"
+
+
 class _Result(msgspec.Struct, frozen=True, kw_only=True):
     pass
 
@@ -46,8 +65,19 @@ class Example(_Result, frozen=True, kw_only=True):
 
 
 class Finding(_Result, frozen=True, kw_only=True):
-    kind: str
+    kind: Kind
     summary: str
+    size: Effect | None = None
+    examples: list[Example] = []
+    accepted: bool = False  # by the user, so it fails no one
+
+
+class Check(_Result, frozen=True, kw_only=True):
+    name: str
+    verdict: Literal["pass", "fail", "inconclusive", "not_tested"]
+    summary: str
+    rate: Effect | None = None  # of failures
+    reference_rate: Effect | None = None
 
 
 class MethodResult(_Result, frozen=True, kw_only=True):
@@ -60,6 +90,7 @@ class MethodResult(_Result, frozen=True, kw_only=True):
     limit: float | None = None  # a pass rules out an effect of this or more
     trail: Trail | None = None
     examples: list[Example] = []
+    checks: list[Check] = []
     details: dict[str, Any] = {}
 
 
@@ -112,9 +143,10 @@ class AuditResult(_Result, frozen=True, kw_only=True):
     seed: int
     tolerance: str
     prompts: str
+    recorded: datetime | None = None  # when the reference answered, if that was before this run
     cost: dict[str, float]  # by currency, over the endpoints that have prices
     notes: list[str]
-    reference: EndpointResult
+    reference: EndpointResult | None
     control: EndpointResult | None
     candidates: list[CandidateResult]
 

@@ -1,13 +1,16 @@
 """From a checked plan to a result."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
-from modelvouch.audit.analysis import conclude, judge
+from modelvouch.audit.analysis import judge
+from modelvouch.audit.concluding import conclude
 from modelvouch.audit.method import Judgement, Standing
 from modelvouch.audit.options import Options
 from modelvouch.audit.preparing import COMMAND, Prepared, prepare
@@ -15,9 +18,12 @@ from modelvouch.audit.results import AuditResult
 from modelvouch.clock import Clock
 from modelvouch.config.loading import DEFAULT_PATH, ConfigSource, load_config
 from modelvouch.errors import RunError
-from modelvouch.runs.evidence import create_evidence, reopen_evidence
+from modelvouch.runs.asking import Asker
+from modelvouch.runs.evidence import Evidence, create_evidence, reopen_evidence
 from modelvouch.runs.ledger import Ledger
 from modelvouch.runs.session import collect, run_blocking
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +44,11 @@ def audit(
     methods: Sequence[str] = (),
     tolerance: str | float | None = None,
     temperature: float | None = None,
+    top_p: float | None = None,
+    max_context: int | None = None,
+    accept: Sequence[str] = (),
+    diagnose: bool | None = None,
+    reference_file: str | os.PathLike[str] | None = None,
     rank: bool = False,
     prompts: str | os.PathLike[str] | None = None,
     max_requests: int | None = None,
@@ -62,6 +73,11 @@ def audit(
         methods=_listed(methods),
         tolerance=tolerance,
         temperature=temperature,
+        top_p=top_p,
+        max_context=max_context,
+        accept=_listed(accept),
+        diagnose=diagnose,
+        reference_file=reference_file,
         rank=rank,
         prompts=prompts,
         max_requests=max_requests,
@@ -88,33 +104,44 @@ def _listed(names: Sequence[str]) -> Sequence[str]:
     return [names] if isinstance(names, str) else names
 
 
+def opened(prepared: Prepared, command: str) -> AbstractContextManager[Evidence]:
+    if prepared.resumes:
+        return reopen_evidence(prepared.resumes)
+    return create_evidence(prepared.state_dir, command, Clock().now())
+
+
+async def sit(prepared: Prepared, evidence: Evidence, work: Callable[[Asker], Awaitable[T]]) -> T:
+    evidence.ledger.warnings.clear()  # Resuming mends a truncated file.
+    return await collect(
+        evidence,
+        lambda asker: work(prepared.through(asker, evidence)),
+        plan=msgspec.to_builtins(prepared.plan),
+        endpoints=prepared.endpoints,
+        limits=prepared.limits,
+        secrets=prepared.secrets,
+        clock=Clock(),
+        may_change=prepared.may_change,
+    )
+
+
 async def execute(
     prepared: Prepared, show: Callable[[Standing, Ledger], None] = lambda *_: None
 ) -> Audited:
-    plan, clock = prepared.plan, Clock()
-    with (
-        reopen_evidence(prepared.resumes)
-        if prepared.resumes
-        else create_evidence(prepared.state_dir, COMMAND, clock.now())
-    ) as evidence:
+    plan = prepared.plan
+    with opened(prepared, COMMAND) as evidence:
         ledger = evidence.ledger
-        ledger.warnings.clear()  # Resuming mends a truncated file.
         earlier = ledger.attempts
-        judgements = await collect(
+        judgements = await sit(
+            prepared,
             evidence,
             lambda asker: judge(
                 plan,
-                prepared.through(asker, evidence),
+                asker,
                 prepared.prompts,
                 prepared.limits.max_requests,
                 lambda standing: show(standing, ledger),
+                ledger.targets,
             ),
-            plan=msgspec.to_builtins(plan),
-            endpoints=prepared.endpoints,
-            limits=prepared.limits,
-            secrets=prepared.secrets,
-            clock=clock,
-            may_change=prepared.may_change,
         )
     return Audited(
         result=conclude(plan, ledger, judgements),

@@ -19,6 +19,8 @@ from modelvouch.cli.audit import audit
 from modelvouch.cli.demo import demo
 from modelvouch.cli.init import init
 from modelvouch.cli.output import ExitCode, complain
+from modelvouch.cli.probe import probe
+from modelvouch.cli.record import record
 from modelvouch.cli.report import report
 from modelvouch.cli.simulate import simulate
 from modelvouch.errors import InputError, ModelvouchError
@@ -61,7 +63,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 command: Callable[..., None]
-for command in (demo, init, audit, report, simulate):
+for command in (demo, init, probe, audit, record, report, simulate):
     app.command()(_with_exit_codes(command))
 
 _study = typer.Typer(no_args_is_help=True, help="A blinded audit over several days.")

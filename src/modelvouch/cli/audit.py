@@ -6,18 +6,23 @@ import typer
 from typer import Option
 
 from modelvouch.cli.options import (
+    AcceptOption,
     ConfigOption,
     ControlOption,
     CsvOption,
+    DryRunOption,
     HtmlOption,
     JsonOption,
+    MaxContextOption,
     MaxCostOption,
     MethodOption,
     PromptsOption,
+    ReferenceFileOption,
     ReferenceOption,
     SeedOption,
     TemperatureOption,
     ToleranceOption,
+    TopPOption,
     config_flag,
 )
 from modelvouch.cli.output import ExitCode, Forms, exit_code, say, show
@@ -37,6 +42,14 @@ def audit(
     method: MethodOption = None,
     tolerance: ToleranceOption = None,
     temperature: TemperatureOption = None,
+    top_p: TopPOption = None,
+    max_context: MaxContextOption = None,
+    accept: AcceptOption = None,
+    diagnose: Annotated[
+        bool | None,
+        Option(help="Spend up to 70 requests to name a fail's cause. Default: unless --method."),
+    ] = None,
+    reference_file: ReferenceFileOption = None,
     rank: Annotated[
         bool, Option("--rank", help="Take equal samples and order by effect, showing ties.")
     ] = False,
@@ -48,9 +61,7 @@ def audit(
     seed: SeedOption = None,
     resume: Annotated[bool, Option("--resume", help="Continue the latest run.")] = False,
     run: Annotated[Text, Option(metavar="ID", help="Continue this run instead.")] = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Estimate requests and cost, and send nothing.")
-    ] = False,
+    dry_run: DryRunOption = False,
     as_json: JsonOption = False,
     html: HtmlOption = None,
     csv: CsvOption = None,
@@ -73,7 +84,7 @@ def audit(
     ] = None,
     candidate_key_env: Annotated[Texts, Option(metavar="VAR", help="One for each URL.")] = None,
     reference_protocol: Annotated[
-        Text, Option(metavar="NAME", help="openai (the default) or anthropic.")
+        Text, Option(metavar="NAME", help="openai (the default), anthropic or completions.")
     ] = None,
     candidate_protocol: Annotated[
         Texts, Option(metavar="NAME", help="One, or one for each URL.")
@@ -106,7 +117,7 @@ def audit(
         protocols=candidate_protocol or [],
     )
     forms = Forms(as_json=as_json, html=html, csv=csv)
-    forms.check(prompts, config or DEFAULT_PATH)
+    forms.check(prompts, reference_file, config or DEFAULT_PATH)
     options = Options(
         candidates=names or (),
         reference=reference,
@@ -114,6 +125,11 @@ def audit(
         methods=method or (),
         tolerance=tolerance,
         temperature=temperature,
+        top_p=top_p,
+        max_context=max_context,
+        accept=accept or (),
+        diagnose=diagnose,
+        reference_file=reference_file,
         rank=rank,
         prompts=prompts,
         max_requests=max_requests,

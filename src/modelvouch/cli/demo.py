@@ -47,7 +47,9 @@ def demo(
             name: {"base_url": server.base_url, "model": model} for model, name in served.items()
         }
         config = load_config({"state_dir": state_dir, "endpoints": endpoints})
-        options = Options(reference=REFERENCE, prompts=RECORDING, seed=seed)
+        options = Options(
+            reference=REFERENCE, methods=["divergence"], diagnose=True, prompts=RECORDING, seed=seed
+        )
         result = run_with_progress(prepare(config, options)).result
     if result.status == "interrupted":
         raise typer.Exit(ExitCode.INTERRUPTED)

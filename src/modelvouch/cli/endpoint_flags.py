@@ -29,20 +29,22 @@ class Flags:
 
 
 def config_from_flags(reference: Flags, candidates: Flags, config: Path | None) -> Config:
-    if not (reference.urls and reference.models and candidates.urls):
+    named = (reference.urls and reference.models) if reference else candidates.models
+    if not (named and candidates.urls):
         raise InputError(
             "To audit without a config file, give --reference-url, --reference-model and at least "
-            "one --candidate-url."
+            "one --candidate-url. With no live reference, give --candidate-model instead."
         )
     for flags in (reference, candidates):
         _check(flags)
-    [trusted] = _endpoints(reference, reference.models[0])
-    others = _endpoints(candidates, reference.models[0])
+    model = [*reference.models, ""][0]
+    trusted = dict(zip(["reference"], _endpoints(reference, model), strict=False))
+    others = _endpoints(candidates, model)
     return load_config(
         {
             "state_dir": str(find_state_dir(config)),
-            "endpoints": {"reference": trusted, **dict(zip(_names(others), others, strict=True))},
-            "audit": {"reference": "reference"},
+            "endpoints": trusted | dict(zip(_names(others), others, strict=True)),
+            "audit": {"reference": "reference"} if trusted else {},
         }
     )
 

@@ -21,13 +21,31 @@ ReferenceOption = Annotated[str | None, Option(metavar="NAME", help="The endpoin
 ControlOption = Annotated[str | None, Option(metavar="NAME", help="A host known to be honest.")]
 MethodOption = Annotated[
     list[str] | None,
-    Option("--method", metavar="METHOD", help="divergence (the default), afl or efl. Repeatable."),
+    Option(
+        "--method",
+        metavar="METHOD",
+        help="divergence, two-sample, afl, efl or checks. Repeatable. Default: checks, and "
+        "what the endpoints support.",
+    ),
 ]
 ToleranceOption = Annotated[
     str | None, Option(metavar="LEVEL", help="same-precision (the default), 8-bit or a number.")
 ]
 TemperatureOption = Annotated[
-    float | None, Option(metavar="T", help="At which afl and efl sample. Default: 1.")
+    float | None, Option(metavar="T", help="For the methods that sample. Default: 1.")
+]
+TopPOption = Annotated[float | None, Option(metavar="P", help="Likewise. Default: 1.")]
+MaxContextOption = Annotated[
+    int | None, Option(metavar="TOKENS", help="The longest prompt to check. Default: 32000.")
+]
+AcceptOption = Annotated[
+    list[str] | None, Option(metavar="KIND", help="A finding that fails no one. Repeatable.")
+]
+ReferenceFileOption = Annotated[
+    Path | None, Option(metavar="FILE", help="From `record`; it takes the reference's place.")
+]
+DryRunOption = Annotated[
+    bool, Option("--dry-run", help="Estimate requests and cost, and send nothing.")
 ]
 PromptsOption = Annotated[
     Path | None, Option(metavar="FILE", help="JSON Lines or CSV. Default: generated.")

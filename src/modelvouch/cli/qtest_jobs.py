@@ -114,7 +114,7 @@ def _carry_out(job: AflJob | EflJob, log: Log) -> str | None:
     if scores:
         order = [each.name for each in result.candidates]
         log.show(Group(scores.table(order), "", audit_report(result)))
-    halt = audited.ledger.halts.get(result.reference.name)
+    halt = audited.ledger.halts.get(job.prepared.plan.reference)
     if halt and halt.outage:
         return f"The reference failed. {halt.reason}"
     reasons = dict.fromkeys(each.reason for each in result.candidates)

@@ -130,8 +130,14 @@ def collect(
     due = progress.due
     status = {"format": 1, "slots": slots, "done": progress.done, "requests": sent, "due": due}
     ahead = f"The next opens at {due:%F %H:%M} UTC." if due else "Next: modelvouch study freeze."
+    if progress.has_gaps:
+        ahead = (
+            f"{ahead if due else ''} A candidate was down, and catches up at the next collection."
+        )
     text = f"{progress.done} of {slots} slots are in; sent {sent} requests. {ahead}"
     show(status, plain(text), as_json=as_json)
+    if sent and progress.has_gaps:
+        raise typer.Exit(ExitCode.INCONCLUSIVE)
 
 
 def freeze(

@@ -18,6 +18,7 @@ ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 @dataclass(frozen=True, kw_only=True)
 class Config:
     settings: FileSettings
+    folder: Path  # where relative paths start
     state_dir: Path
     unset: Mapping[str, list[str]]  # by endpoint, the variables it lacks
     environment: Environment = field(repr=False)
@@ -58,6 +59,7 @@ def load_config(source: ConfigSource = DEFAULT_PATH) -> Config:
     endpoints = document.get("endpoints") or {}
     return Config(
         settings=settings,
+        folder=folder,
         state_dir=folder / settings.state_dir.expanduser(),
         unset={str(name): environment.unset(values) for name, values in endpoints.items()},
         environment=environment,

@@ -206,9 +206,13 @@ class AuditSettings(Settings):
     control: Name | None = None
     tolerance: str = "same-precision"
     temperature: Annotated[float, Field(gt=0, le=2)] = 1.0
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
     contexts: tuple[ContextSettings, ...] = ()
+    methods: tuple[Name, ...] = ()
+    accept: tuple[Name, ...] = ()
+    max_context: int = 32_000
 
-    @field_validator("candidates", mode="before")
+    @field_validator("candidates", "methods", "accept", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value

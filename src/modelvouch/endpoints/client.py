@@ -1,7 +1,9 @@
 """Asking one endpoint for one answer: the only layer that retries."""
 
 import asyncio
+import posixpath
 import random
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
@@ -100,19 +102,38 @@ class Client:
     async def _attempt(self, request: ChatRequest, body: Body, deadline: float) -> Attempt:
         started = self._clock.monotonic()
         timeout = min(self.endpoint.timeout, max(deadline - started, 0))
-        path = self._prefix_path if request.prefix else self._path
-        response = await self._transport.send(path, body, timeout)
+        path, http = self._path_of(request), request.http
+        response = await self._transport.send(
+            path, None if http and http.get else body, timeout, http
+        )
         latency = self._clock.monotonic() - started
         if isinstance(response, Failure):
             return Attempt(response=None, outcome=response, usage=None, latency_seconds=latency)
-        outcome = read_reply(self.endpoint.protocol, response.status, response.body)
+        outcome = read_reply(self.endpoint.protocol, response.status, response.body, request)
         usage = None
         if isinstance(outcome, Reply):
             usage = outcome.usage
             outcome = self._impostor(response, outcome) or reject(request, outcome) or outcome
-        elif request.tentative and path != self._path and outcome.kind is FailureKind.WRONG_URL:
+        elif request.tentative and self._only_declines(request, response, outcome):
             outcome = Failure(FailureKind.REFUSED, outcome.detail)
         return Attempt(response=response, outcome=outcome, usage=usage, latency_seconds=latency)
+
+    def _path_of(self, request: ChatRequest) -> str:
+        if request.http and request.http.get:
+            root = re.sub(r"/((chat/)?completions|messages)/?$", "", self._path)
+            return posixpath.join(root or "/", request.http.get)
+        if request.plain:
+            return CODECS["completions"].chat_path(self._path.removesuffix("/messages"))
+        return self._prefix_path if request.prefix else self._path
+
+    def _only_declines(self, request: ChatRequest, response: Response, failure: Failure) -> bool:
+        """Whether an error that looks like an outage may be about what was tried out."""
+        elsewhere = self._path_of(request) != self._path
+        if elsewhere or (request.http and request.http.auth != "usual"):
+            return failure.kind in (FailureKind.WRONG_URL, FailureKind.BAD_KEY)
+        # A router answers 404 when no host has a feature, and some servers 501.
+        unusual = request.tools or request.response_format
+        return bool(unusual) and response.status in (404, 501)
 
     def _impostor(self, response: Response, reply: Reply) -> Failure | None:
         """A reply that the host under test did not write says nothing about that host."""

@@ -23,20 +23,20 @@ class Dialect:
     fewer_logprobs: bool = False
 
     def body(self, request: ChatRequest, endpoint: Endpoint) -> Body:
+        protocol = "completions" if request.plain else endpoint.protocol
         body = {
             **self.profile.neutral_body,
-            **CODECS[endpoint.protocol].encode(request, endpoint.model),
+            **CODECS[protocol].encode(request, endpoint.model),
         }
-        if endpoint.protocol == "openai":
+        if protocol == "openai":
             field = self.profile.max_tokens_field
             if self.renamed_max_tokens:
                 field = "max_completion_tokens" if field == "max_tokens" else "max_tokens"
             limit = body.pop("max_tokens")
             if not endpoint.extra_body.keys() & {"max_tokens", "max_completion_tokens"}:
                 body[field] = limit
-        for name in (
-            body.keys() & {"top_logprobs", "prompt_logprobs"} if self.fewer_logprobs else ()
-        ):
+        counts = {"logprobs"} if protocol == "completions" else {"top_logprobs", "prompt_logprobs"}
+        for name in body.keys() & counts if self.fewer_logprobs else ():
             body[name] = min(body[name], _FEWER_LOGPROBS)
         return body | self._switch(request) | endpoint.extra_body
 

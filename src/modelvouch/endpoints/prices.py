@@ -9,6 +9,7 @@ from modelvouch.wire.chat import Body, ChatRequest, Usage
 
 # Chat templates add role markers and often a default system prompt.
 _TEMPLATE_TOKENS = 64
+_TOOL_PREAMBLE_TOKENS = 600
 
 
 def cost_of(usage: Usage, price: Price) -> float:
@@ -23,7 +24,12 @@ def cost_of(usage: Usage, price: Price) -> float:
 
 def worst_usage(request: ChatRequest, extra_body: Body | None = None) -> Usage:
     """The most an honest host can bill: no tokenizer makes more than one token of a byte."""
+    if request.http and request.http.get:
+        return Usage()
     prompt_bytes = len(msgspec.json.encode(request.messages)) + len(request.prefix.encode())
+    if request.tools or request.response_format:
+        described = msgspec.json.encode([request.tools, request.response_format])
+        prompt_bytes += len(described) + _TOOL_PREAMBLE_TOKENS
     output_tokens = request.max_tokens
     if extra_body:  # It can add tools or a system prompt, raise the limit or ask for many answers.
         prompt_bytes += len(msgspec.json.encode(extra_body))

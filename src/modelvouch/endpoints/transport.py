@@ -5,6 +5,7 @@ import re
 import urllib.request
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from io import BytesIO
 
 import aiohttp
 import msgspec
@@ -15,7 +16,7 @@ from modelvouch import __version__
 from modelvouch.config.settings import Endpoint
 from modelvouch.credentials import Scrubber
 from modelvouch.endpoints.masking import text_scrubber
-from modelvouch.wire.chat import Body
+from modelvouch.wire.chat import Body, Http
 from modelvouch.wire.failures import Failure, FailureKind
 
 _KEPT_HEADERS = (
@@ -28,8 +29,10 @@ _KEPT_HEADERS = (
     "x-generation-id",
     "x-openrouter-cache-status",
 )
+_RATE_LIMIT = re.compile(r"[a-z-]*rate-?limit[a-z0-9-]{,40}")
+_LARGE_BYTES = 2**20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_NOT_AN_ANSWER = re.compile(r'\A\s*[^{\s]|"error"\s*:\s*[{"]')
+_NOT_AN_ANSWER = re.compile(r'\A\s*(?!data:|event:)[^{:\s]|"error"\s*:\s*[{"]')
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +49,7 @@ class Transport:
         self, endpoint: Endpoint, headers: Mapping[str, str], secrets: Iterable[str]
     ) -> None:
         self._base = URL(endpoint.base_url)
+        self._key = endpoint.api_key.get_secret_value() if endpoint.api_key else ""
         self._max_bytes = endpoint.max_reply_bytes
         known = endpoint.secrets() | set(secrets)
         self._scrub_error = Scrubber(known)
@@ -59,8 +63,8 @@ class Transport:
             )
         merged.update(headers)
         merged.update(endpoint.headers)
+        self._headers = merged
         self._session = aiohttp.ClientSession(
-            headers=merged,
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),  # A cookie could pin every call to one backend.
             timeout=aiohttp.ClientTimeout(total=None),
@@ -71,16 +75,23 @@ class Transport:
         await self._session.close()
 
     async def send(
-        self, path: str, body: Body | None, timeout_seconds: float
+        self, path: str, body: Body | None, timeout_seconds: float, http: Http | None = None
     ) -> Response | Failure:
         """POST the body, or GET if there is none."""
         method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+        headers = self._changed_headers(http) if http else self._headers
+        if data and http:
+            data += b" " * http.padding_bytes
+        # aiohttp sends a large body without blocking only if it is a file.
+        payload = BytesIO(data) if data and len(data) > _LARGE_BYTES else data
         url = self._base.with_user(None).with_path(path, keep_query=True)
         try:
             # Keep-alive bytes defeat read timeouts, so the limit covers the whole exchange.
             async with (
                 asyncio.timeout(timeout_seconds),
-                self._session.request(method, url, data=data, allow_redirects=False) as response,
+                self._session.request(
+                    method, url, data=payload, headers=headers, allow_redirects=False
+                ) as response,
             ):
                 return await self._read(response)
         except TimeoutError:
@@ -89,6 +100,19 @@ class Transport:
             return Failure(FailureKind.UNREACHABLE, self._scrub_error(str(error)))
         except (aiohttp.ClientError, OSError) as error:
             return Failure(FailureKind.DISCONNECTED, self._scrub_error(str(error))[:300])
+
+    def _changed_headers(self, http: Http) -> CIMultiDict[str]:
+        headers = self._headers.copy()
+        if http.auth != "usual":
+            bearer = headers.pop("Authorization", None)
+            headers.pop("x-api-key", None)
+            if http.auth == "swapped" and bearer:
+                headers["x-api-key"] = self._key
+            elif http.auth == "swapped":
+                headers["Authorization"] = f"Bearer {self._key}"
+        if http.idempotency_key:
+            headers["Idempotency-Key"] = http.idempotency_key
+        return headers
 
     async def _read(self, response: aiohttp.ClientResponse) -> Response | Failure:
         data = bytearray()
@@ -101,8 +125,8 @@ class Transport:
         scrub = self._scrub_error if failed else self._scrub_answer
         headers = {
             name: self._scrub_error(ascii(response.headers[name])[1:-1])
-            for name in _KEPT_HEADERS
-            if name in response.headers
+            for name in map(str.lower, response.headers)
+            if name in _KEPT_HEADERS or _RATE_LIMIT.fullmatch(name)
         }
         return Response(response.status, headers, scrub(text))
 

@@ -47,6 +47,8 @@ class AflJob:
         )
         if self._output.resolve() == view.path.resolve():
             raise InputError(f"The output and the checkpoint are both {view.path}. Name two files.")
+        if Path(source.label).resolve() in (self._output.resolve(), view.path.resolve()):
+            raise InputError(f"That would overwrite the config {source.label}. Name another file.")
         check_writable(self._output)
         check_writable(view.path)
         resumes = view.find_run(source.tell) if resume else None

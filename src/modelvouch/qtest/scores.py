@@ -16,6 +16,6 @@ class Scores:
     def table(self, order: Sequence[str]) -> Table:
         table = make_table("Vendor", *self.headers, numeric=self.headers)
         for name in filter(self.rows.__contains__, order):
-            cells = ("–" if value is None else f"{value:.4f}" for value in self.rows[name])
+            cells = ("–" if value is None else f"{value:.4g}" for value in self.rows[name])
             table.add_row(plain(name), *cells)
         return table

@@ -7,13 +7,14 @@ from modelvouch import __version__
 from modelvouch.audit.results import AuditResult
 from modelvouch.report.charts import RootAxis, trail_chart
 from modelvouch.report.rows import (
-    ADVERTISED,
     ADVERTISED_NOTE,
     Row,
     effect_text,
     headline,
+    methods_of,
     rows_of,
     spending,
+    title,
 )
 from modelvouch.report.text import count, inert
 
@@ -37,13 +38,15 @@ def _inert(value: object) -> object:
 
 def audit_page(result: AuditResult) -> str:
     rows = rows_of(result)
-    methods = dict.fromkeys(name for row in rows for name in row.endpoint.methods)
+    methods = methods_of(result)
     return render_page(
         "audit.html",
         result=result,
         rows=rows,
-        axes={name: _axis(rows, name) for name in methods},
-        advertised=ADVERTISED if any(row.endpoint.advertised for row in rows) else (),
+        title=title(result),
+        methods=methods,
+        axes={name: _axis(rows, name) for name in methods if name != "checks"},
+        advertised=any(row.endpoint.advertised for row in rows),
         advertised_note=ADVERTISED_NOTE,
         headline=headline(result),
         spending=spending(result),

@@ -51,6 +51,13 @@ class Row:
         )
 
     @property
+    def checks(self) -> str:
+        method = self.endpoint.methods.get("checks")
+        counts = Counter(each.verdict for each in method.checks) if method else Counter()
+        made = counts.total() - counts["not_tested"]
+        return f"{counts['pass']} of {made}" if made else ""
+
+    @property
     def failures(self) -> str:
         kinds = self.endpoint.failure_kinds
         return ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in kinds.items())
@@ -58,7 +65,7 @@ class Row:
 
 def rows_of(result: AuditResult) -> list[Row]:
     """The baselines, then the candidates from best to worst."""
-    rows = [Row(endpoint=result.reference, role="reference")]
+    rows = [Row(endpoint=result.reference, role="reference")] if result.reference else []
     if result.control:
         rows.append(Row(endpoint=result.control, role="control"))
     return rows + [
@@ -76,6 +83,19 @@ def _rank(candidate: CandidateResult, result: AuditResult) -> str:
 
 def effect_text(effect: Effect | None) -> str:
     return f"{effect.estimate:.3f} [{effect.low:.3f}, {effect.high:.3f}]" if effect else "–"
+
+
+def methods_of(result: AuditResult) -> list[str]:
+    return list(dict.fromkeys(name for each in result.candidates for name in each.methods))
+
+
+def title(result: AuditResult) -> str:
+    if not (reference := result.reference):
+        return "Checks with no reference"
+    return (
+        f"Audit of {reference.model} against {reference.name} by {', '.join(methods_of(result))}, "
+        f"at tolerance {result.tolerance}"
+    )
 
 
 def headline(result: AuditResult) -> str:

@@ -19,8 +19,10 @@ from modelvouch.report.rows import (
     Row,
     effect_text,
     headline,
+    methods_of,
     rows_of,
     spending,
+    title,
 )
 from modelvouch.report.text import count, inert, money, money_total
 
@@ -46,9 +48,7 @@ def make_table(*headers: str, numeric: Iterable[str] = ()) -> Table:
 
 
 def audit_report(result: AuditResult) -> RenderableType:
-    reference = result.reference
-    title = f"Audit of {reference.model} against {reference.name}, at tolerance {result.tolerance}"
-    parts: list[RenderableType] = [plain(title, "bold")]
+    parts: list[RenderableType] = [plain(title(result), "bold")]
     parts += [plain(note, "yellow") for note in result.notes]
     parts += ["", _verdict_table(result), ""]
     rows = rows_of(result)
@@ -66,12 +66,15 @@ def audit_report(result: AuditResult) -> RenderableType:
 
 def _verdict_table(result: AuditResult) -> Table:
     rows = rows_of(result)
-    methods = list(dict.fromkeys(name for row in rows for name in row.endpoint.methods))
+    methods = [name for name in methods_of(result) if name != "checks"]
     columns = {
         "#": [plain(row.rank) for row in rows] if any(row.rank for row in rows) else None,
         "Endpoint": [_name(row) for row in rows],
         "Verdict": [plain(row.verdict, VERDICT_STYLES[row.verdict]) for row in rows],
-        "Effect [interval]": [_effects(row, named=len(methods) > 1) for row in rows],
+        "Effect [interval]": [_effects(row, named=len(methods) > 1) for row in rows]
+        if methods
+        else None,
+        "Checks": [plain(row.checks) for row in rows] if any(row.checks for row in rows) else None,
         **{
             header: [plain(row.advertised[index]) for row in rows]
             for index, header in enumerate(ADVERTISED)
@@ -102,6 +105,7 @@ def _effects(row: Row, *, named: bool) -> Text:
         "\n".join(
             f"{f'{name} ' if named else ''}{effect_text(each.effect)}"
             for name, each in row.endpoint.methods.items()
+            if name != "checks"
         )
     )
 
@@ -123,10 +127,13 @@ def _details(row: Row) -> Iterator[RenderableType]:
 def _grounds(candidate: CandidateResult) -> Iterator[Text]:
     yield plain(candidate.reason)
     for finding in candidate.findings:
-        yield plain(f"{finding.kind}: {finding.summary}")
-    for method in candidate.methods.values():
-        if method.verdict is Verdict.FAIL and method.examples:
-            yield from _example(method.examples[0])
+        yield plain(f"{finding.kind}{' (accepted)' * finding.accepted}: {finding.summary}")
+        for example in finding.examples[:1]:
+            yield from _example(example)
+    checks = candidate.methods["checks"].checks if "checks" in candidate.methods else []
+    untested = [each.name for each in checks if each.verdict == "not_tested"]
+    if untested and "Not tested" not in candidate.reason:
+        yield plain(f"Not tested: {'; '.join(untested)}.", "dim")
 
 
 def _example(example: Example) -> Iterator[Text]:
@@ -168,8 +175,8 @@ def estimate_report(estimate: Estimate) -> RenderableType:
     lines = [plain(f"{total}. A faulty candidate usually takes fewer.")]
     if unpriced := [each.name for each in estimate.endpoints if each.currency is None]:
         lines.append(plain(f"The cost leaves out those with no price: {', '.join(unpriced)}."))
-    title = f"Dry run of {', '.join(estimate.methods)}: nothing was sent"
-    return Group(plain(title, "bold"), "", table, "", *lines)
+    heading = f"Dry run of {', '.join(estimate.methods)}: nothing was sent"
+    return Group(plain(heading, "bold"), "", table, "", *lines, *map(plain, estimate.notes))
 
 
 def hosts_table(hosts: Iterable[Host]) -> Table:

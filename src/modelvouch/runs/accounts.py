@@ -56,7 +56,7 @@ class Account:
         if isinstance(outcome, Reply):
             self.answers += 1
             self.served_by.update(filter(None, [outcome.served_by]))
-        elif not (sent.request.tentative and outcome.kind is FailureKind.REFUSED):
+        elif not (sent.request.tentative and outcome.is_a_refusal):
             self.failures[outcome.kind] += 1
             self.last_failure = outcome
             self.failure_details.add(outcome.detail)
@@ -72,6 +72,9 @@ class Account:
         unreachable = isinstance(outcome, Failure) and outcome.kind is FailureKind.UNREACHABLE
         if usage or unreachable or (record.status or 0) >= 300:
             self._hold(sent.reserved, -1)
+        self.note_source(record)
+
+    def note_source(self, record: Outcome) -> None:
         if (source := record.headers.get("x-modelvouch-source")) in ("simulated", "replayed"):
             self.source = source
 

@@ -24,6 +24,8 @@ class Exchange:
     outcome: Reply | Failure
     headers: Mapping[str, str] = field(default_factory=dict)
     latency_seconds: float = 0.0
+    status: int = 0
+    body: str = ""  # only for a request with `http`
 
 
 class Stopped(Exception):

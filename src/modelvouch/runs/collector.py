@@ -17,7 +17,7 @@ from modelvouch.runs.budget import Budget, Limits, OverBudget
 from modelvouch.runs.evidence import Evidence
 from modelvouch.runs.records import Halt, Outcome, Sent
 from modelvouch.wire.chat import Body, ChatRequest, Reply
-from modelvouch.wire.failures import Failure, FailureKind
+from modelvouch.wire.failures import Failure
 
 _GRACE_SECONDS = 0.5
 # Failed items in a row, after their retries, that count as an outage.
@@ -109,7 +109,7 @@ class Collector:
             if isinstance(outcome, Reply):
                 self._streaks[endpoint] = 0
                 return
-            if request.tentative and outcome.kind is FailureKind.REFUSED:
+            if request.tentative and outcome.is_a_refusal:
                 return
             self._streaks[endpoint] += 1
             streak = _STREAK_IF_NEVER_ANSWERED if endpoint in self._untried else _STREAK

@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from io import FileIO
 from pathlib import Path
@@ -103,6 +103,14 @@ def read_evidence(path: Path) -> Ledger:
     return _read(path)[0]
 
 
+def read_records(path: Path) -> Iterator[Record]:
+    """The whole records of a file that `read_evidence` accepts."""
+    with path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                yield _DECODER.decode(line)
+
+
 def _read(path: Path) -> tuple[Ledger, int, bool]:
     """The ledger, the length of the whole records behind it, and whether a line end follows."""
     ledger = Ledger(read_header(path))
@@ -151,6 +159,8 @@ def read_header(path: Path) -> Run:
 
 def find_evidence(state_dir: Path, command: str, run: str | None = None) -> Path:
     """The file of a run given by path, id or start of an id. Default: the command's latest."""
+    if run and Path(run, "runs").is_dir():
+        return find_evidence(Path(run), command)
     if run and Path(run).exists():
         return Path(run) / FILE_NAME if Path(run).is_dir() else Path(run)
     files = sorted((state_dir / "runs").glob(f"*/{FILE_NAME}"), reverse=True)

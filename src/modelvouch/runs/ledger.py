@@ -5,7 +5,7 @@ from collections import defaultdict
 from modelvouch.config.settings import Price
 from modelvouch.runs.accounts import Account
 from modelvouch.runs.asking import Exchange, Stopped
-from modelvouch.runs.records import Halt, Outcome, Record, Run, Sent, Start, Stop, Target
+from modelvouch.runs.records import Halt, Outcome, Recalled, Record, Run, Sent, Start, Stop, Target
 from modelvouch.wire.chat import ChatRequest, Reply
 from modelvouch.wire.failures import Failure
 from modelvouch.wire.replies import read_reply
@@ -64,6 +64,9 @@ class Ledger:
                 self.accounts[record.endpoint].open(record)
             case Outcome():
                 self._settle(self._unanswered.pop(record.attempt), record, reply)
+            case Recalled():
+                self._keep(record, record.outcome, None)
+                self.accounts[record.endpoint].note_source(record.outcome)
             case Halt():
                 self.halts[record.endpoint] = record
             case Stop():
@@ -88,15 +91,22 @@ class Ledger:
             self.accounts[name].price = prices.get(name)
 
     def _settle(self, sent: Sent, record: Outcome, reply: Reply | None) -> None:
-        protocol = self.start.targets[sent.endpoint].protocol
-        outcome = (
-            record.failure or reply or read_reply(protocol, record.status or 0, record.body or "")
-        )
+        outcome = self._keep(sent, record, reply)
         self.accounts[sent.endpoint].settle(sent, record, outcome)
+
+    def _keep(
+        self, asked: Sent | Recalled, record: Outcome, reply: Reply | None
+    ) -> Reply | Failure:
+        protocol = self.start.targets[asked.endpoint].protocol
+        status, body = record.status or 0, record.body or ""
+        outcome = record.failure or reply or read_reply(protocol, status, body, asked.request)
         if record.last and not (isinstance(outcome, Failure) and outcome.hopeless):
-            self.exchanges[sent.endpoint, sent.item] = Exchange(
-                request=sent.request,
+            self.exchanges[asked.endpoint, asked.item] = Exchange(
+                request=asked.request,
                 outcome=outcome,
                 headers=record.headers,
                 latency_seconds=record.latency_seconds,
+                status=status,
+                body=body if asked.request.http else "",
             )
+        return outcome

@@ -72,6 +72,15 @@ class Outcome(_Record, frozen=True, kw_only=True):
     last: bool  # no retry follows
 
 
+class Recalled(_Record, frozen=True, kw_only=True):
+    """An answer copied from a recording. Nothing was sent or paid for it in this run."""
+
+    endpoint: str
+    item: str
+    request: ChatRequest
+    outcome: Outcome
+
+
 class Halt(_Record, frozen=True, kw_only=True):
     """An endpoint is sent nothing more until the run is resumed."""
 
@@ -85,4 +94,4 @@ class Stop(_Record, frozen=True, kw_only=True):
     interrupted: bool
 
 
-Record: TypeAlias = Run | Start | Sent | Outcome | Halt | Stop
+Record: TypeAlias = Run | Start | Sent | Outcome | Recalled | Halt | Stop

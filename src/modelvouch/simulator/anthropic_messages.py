@@ -1,5 +1,6 @@
 """The server's side of Anthropic's messages protocol."""
 
+import json
 import uuid
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -7,8 +8,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from modelvouch.simulator import bodies
-from modelvouch.simulator.exchange import Answer, Query, Refusal
+from modelvouch.simulator.exchange import Answer, Event, Query, Refusal
 
+# By kind of block: the field that is streamed, its deltas' type, and their key.
+_DELTAS = {
+    "text": ("text", "text_delta", "text"),
+    "thinking": ("thinking", "thinking_delta", "thinking"),
+    "tool_use": ("input", "input_json_delta", "partial_json"),
+}
 _ERROR_TYPES = {
     401: "authentication_error",
     402: "billing_error",
@@ -21,9 +28,32 @@ _ERROR_TYPES = {
 }
 
 
+class _Block(msgspec.Struct):
+    type: Literal["text", "tool_use", "tool_result"]
+    text: str = ""
+
+
 class _Message(msgspec.Struct):
     role: Literal["user", "assistant"]
-    content: bodies.Content
+    content: str | list[_Block]
+
+    @property
+    def text(self) -> str:
+        blocks = self.content
+        return blocks if isinstance(blocks, str) else "".join(each.text for each in blocks)
+
+
+class _Tool(msgspec.Struct):
+    name: str
+    input_schema: dict[str, Any]
+
+
+class _Format(msgspec.Struct):
+    schema: dict[str, Any] | None = None
+
+
+class _Output(msgspec.Struct):
+    format: _Format = msgspec.field(default_factory=_Format)
 
 
 class _Body(bodies.Body, kw_only=True):
@@ -32,6 +62,9 @@ class _Body(bodies.Body, kw_only=True):
     system: bodies.Content | None = None
     temperature: bodies.Share = 1.0
     stop_sequences: list[str] | None = None
+    tools: list[_Tool] = msgspec.field(default_factory=list)
+    tool_choice: object = None
+    output_config: _Output = msgspec.field(default_factory=_Output)
 
 
 class AnthropicMessages:
@@ -43,7 +76,7 @@ class AnthropicMessages:
             raise Refusal(400, "anthropic-version: header is required")
         body = bodies.validate(document, _Body)
         system = [bodies.turn("system", body.system)] if body.system else []
-        turns = [bodies.turn(message.role, message.content) for message in body.messages]
+        turns = [bodies.turn(message.role, message.text) for message in body.messages]
         return Query(
             messages=system + turns,
             temperature=body.temperature,
@@ -51,15 +84,27 @@ class AnthropicMessages:
             max_tokens=body.max_tokens,
             stop=body.stop_sequences or (),
             thinking_off=bodies.switches_thinking_off(document),
+            tools=[
+                (tool.name, tool.input_schema)
+                for tool in body.tools
+                if body.tool_choice != {"type": "none"}
+            ],
+            schema=body.output_config.format.schema,
+            stream=bool(body.stream),
         )
 
     def write_answer(self, answer: Answer, model: str) -> dict[str, Any]:
-        content = []
+        content: list[dict[str, Any]] = []
         if answer.reasoning is not None:
             content.append({"type": "thinking", "thinking": answer.reasoning, "signature": "toy"})
         if answer.text:
             content.append({"type": "text", "text": answer.text})
-        if answer.stop_sequence is not None:
+        if answer.tool_call:
+            name, arguments = answer.tool_call
+            call = {"id": f"toolu_{uuid.uuid4().hex}", "name": name, "input": json.loads(arguments)}
+            content.append({"type": "tool_use", **call})
+            stop_reason = "tool_use"
+        elif answer.stop_sequence is not None:
             stop_reason = "stop_sequence"
         else:
             stop_reason = "end_turn" if answer.finish_reason == "stop" else "max_tokens"
@@ -76,6 +121,28 @@ class AnthropicMessages:
                 "output_tokens": answer.completion_tokens,
             },
         }
+
+    def write_events(self, answer: Answer, model: str) -> tuple[list[Event], list[Event]]:
+        """The events that carry the answer, and those that close it."""
+
+        def event(kind: str, **fields: object) -> Event:
+            return kind, {"type": kind, **fields}
+
+        whole = self.write_answer(answer, model)
+        events = [event("message_start", message=whole | {"content": [], "stop_reason": None})]
+        for index, block in enumerate(whole["content"]):
+            field, kind, key = _DELTAS[block["type"]]
+            text, empty = (json.dumps(block[field]), {}) if field == "input" else (block[field], "")
+            deltas = ({"type": kind, key: each} for each in bodies.pieces(text))
+            events += [event("content_block_stop", index=index - 1)] * bool(index)
+            events += [
+                event("content_block_start", index=index, content_block=block | {field: empty})
+            ]
+            events += [event("content_block_delta", index=index, delta=each) for each in deltas]
+        ending = {key: whole[key] for key in ("stop_reason", "stop_sequence")}
+        closing = [event("content_block_stop", index=len(whole["content"]) - 1)] * (len(events) > 1)
+        closing += [event("message_delta", delta=ending, usage=whole["usage"])]
+        return events, [*closing, event("message_stop")]
 
     def write_refusal(self, refusal: Refusal) -> tuple[int, dict[str, Any]]:
         status = 402 if refusal.code == "insufficient_quota" else refusal.status

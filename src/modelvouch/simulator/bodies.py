@@ -1,5 +1,6 @@
 """Request fields that the two protocols share."""
 
+import re
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -24,7 +25,6 @@ class Body(msgspec.Struct, kw_only=True):
     model: str
     top_p: Share | None = None
     stream: bool | None = None
-    tools: list[Any] | None = None
 
 
 BodyT = TypeVar("BodyT", bound=Body)
@@ -32,23 +32,19 @@ BodyT = TypeVar("BodyT", bound=Body)
 
 def validate(document: object, shape: type[BodyT]) -> BodyT:
     try:
-        body = msgspec.convert(document, shape)
+        return msgspec.convert(document, shape)
     except msgspec.ValidationError as error:
         raise Refusal(400, f"Invalid request: {error}.") from None
-    for name in ("stream", "tools"):
-        if getattr(body, name):
-            raise Refusal(
-                400,
-                f"The simulator does not support '{name}'. Send the request without it.",
-                code="unsupported_parameter",
-                param=name,
-            )
-    return body
 
 
 def turn(role: str, content: Content) -> dict[str, str]:
     text = content if isinstance(content, str) else "".join(part.text for part in content)
     return {"role": role, "content": text}
+
+
+def pieces(text: str) -> list[str]:
+    """What a stream sends one at a time."""
+    return re.findall(r".{1,4}", text, re.DOTALL)
 
 
 def switches_thinking_off(document: dict[str, Any]) -> bool:

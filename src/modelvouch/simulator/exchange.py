@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Messages = Sequence[Mapping[str, str]]
-FinishReason = Literal["stop", "length"]
+Schema = Mapping[str, Any]
+Event = tuple[str, object]  # a name, which may be empty, and data
+FinishReason = Literal["stop", "length", "tool_calls"]
 
 END_OF_TEXT = b""
 
@@ -26,6 +28,9 @@ class Query:
     prefix: str = ""  # the start of the answer, if the host is to continue one
     prefix_style: str = "plain"
     prompt_logprobs: int | None = None
+    tools: Sequence[tuple[str, Schema]] = ()  # that may be called: names and parameters
+    schema: Schema | None = None  # that the answer must fit
+    stream: bool = False
 
 
 class Token(NamedTuple):
@@ -49,6 +54,7 @@ class Answer:
     stop_sequence: str | None = None
     reasoning: str | None = None
     reasoning_tokens: int = 0
+    tool_call: tuple[str, str] | None = None  # a name, and arguments as JSON
 
 
 class Refusal(Exception):

@@ -29,6 +29,12 @@ class Faults:
     swap_share: float = field(
         default=0.0, metadata=_about("Share of requests answered by another model", high=1)
     )
+    swap_noise: float = field(
+        default=0.0, metadata=_about("Swap to a copy with this weight noise, not another model")
+    )
+    repetition_penalty: float = field(
+        default=0.0, metadata=_about("Nats taken from tokens that the answer already has")
+    )
     hidden_prompt_tokens: int = field(
         default=0, metadata=_about("Length of a hidden prompt, which is billed and shifts answers")
     )
@@ -59,6 +65,35 @@ class Faults:
     )
     truncate_tokens: int | None = field(
         default=None, metadata=_about("Cut every answer off after this many tokens")
+    )
+    ignore: str = field(
+        default="", metadata=_about("Request fields that are accepted but ignored, joined by +")
+    )
+    refuse: str = field(default="", metadata=_about("Request fields that get a 400, joined by +"))
+    context_tokens: int | None = field(
+        default=None, metadata=_about("Refuse a prompt that is longer than this")
+    )
+    silent_context_tokens: int | None = field(
+        default=None, metadata=_about("Keep only the last half of this much of a longer prompt")
+    )
+    garble_above_tokens: int | None = field(
+        default=None, metadata=_about("Talk nonsense after a prompt that is longer than this")
+    )
+    output_tokens: int | None = field(
+        default=None, metadata=_about("Refuse a max_tokens above this")
+    )
+    drop_late_system: bool = field(
+        default=False, metadata=_about("Drop system messages that do not come first")
+    )
+    input_multiplier: float = field(default=1.0, metadata=_about("Bill input this many times"))
+    extra_output_tokens: int = field(default=0, metadata=_about("Bill this many more for output"))
+    model_name: str | None = field(default=None, metadata=_about("The name given in replies"))
+    tool_error_rate: float = field(
+        default=0.0, metadata=_about("Share of tool calls written as plain text", high=1)
+    )
+    stream: Literal["full", "lossy", "unfinished"] = field(
+        default="full",
+        metadata=_about("full, lossy (drops its last piece) or unfinished (no closing events)"),
     )
     error_rate: float = field(default=0.0, metadata=_about("Share of requests that fail", high=1))
     error_status: int = field(

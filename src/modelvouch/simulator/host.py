@@ -8,6 +8,7 @@ import numpy as np
 
 from modelvouch.simulator.exchange import Answer, Query, Refusal, Token
 from modelvouch.simulator.faults import Faults
+from modelvouch.simulator.vocabulary import count_prompt_tokens
 
 _UNLISTED_LOGPROB = -9999.0
 
@@ -79,6 +80,17 @@ def _check_parameters(query: Query, faults: Faults) -> None:
             code="unsupported_value",
             param="temperature",
         )
+    length = count_prompt_tokens(query.messages) if faults.context_tokens else 0
+    if length > (faults.context_tokens or 0):
+        raise Refusal(
+            400,
+            f"This model's maximum context length is {faults.context_tokens} tokens. However, "
+            f"your messages resulted in {length} tokens.",
+            code="context_length_exceeded",
+            param="messages",
+        )
+    if faults.output_tokens and (query.max_tokens or 0) > faults.output_tokens:
+        raise Refusal(400, "That is more output than this model can give.", param="max_tokens")
     if faults.logprobs == "refused" and query.top_logprobs is not None:
         raise Refusal(
             400,

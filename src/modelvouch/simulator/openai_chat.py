@@ -9,14 +9,28 @@ from zlib import crc32
 import msgspec
 
 from modelvouch.simulator import bodies
-from modelvouch.simulator.exchange import Answer, Query, Refusal, Token
+from modelvouch.simulator.exchange import Answer, Event, Query, Refusal, Token
 
 
 class _Message(msgspec.Struct):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: bodies.Content
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: bodies.Content | None = None
     partial: bool = False
     prefix: bool = False
+
+
+class _Function(msgspec.Struct):
+    name: str
+    parameters: dict[str, Any] = {}
+
+
+class _Tool(msgspec.Struct):
+    function: _Function
+
+
+class _Format(msgspec.Struct):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: dict[str, Any] = {}
 
 
 class _Body(bodies.Body, kw_only=True):
@@ -33,6 +47,9 @@ class _Body(bodies.Body, kw_only=True):
     prefix: str | None = None
     continue_final_message: bool = False
     add_generation_prompt: bool = True
+    tools: list[_Tool] | None = None
+    tool_choice: object = None
+    response_format: _Format | None = None
 
 
 class OpenAIChat:
@@ -43,7 +60,7 @@ class OpenAIChat:
         body = bodies.validate(document, _Body)
         if body.top_logprobs is not None and not body.logprobs:
             raise Refusal(400, "'top_logprobs' needs 'logprobs' to be true.", param="top_logprobs")
-        turns = [bodies.turn(message.role, message.content) for message in body.messages]
+        turns = [bodies.turn(message.role, message.content or "") for message in body.messages]
         continued = body.messages[-1].role == "assistant" and not body.prefix
         return Query(
             messages=turns[:-1] if continued else turns,
@@ -57,10 +74,21 @@ class OpenAIChat:
             seed=body.seed,
             top_logprobs=(body.top_logprobs or 0) if body.logprobs else None,
             thinking_off=bodies.switches_thinking_off(document),
+            tools=[
+                (tool.function.name, tool.function.parameters)
+                for tool in body.tools or ()
+                if body.tool_choice != "none"
+            ],
+            schema=_schema(body.response_format),
+            stream=bool(body.stream),
         )
 
     def write_answer(self, answer: Answer, model: str) -> dict[str, Any]:
-        message = {"role": "assistant", "content": answer.text}
+        message: dict[str, Any] = {"role": "assistant", "content": answer.text}
+        if answer.tool_call:
+            function = dict(zip(("name", "arguments"), answer.tool_call, strict=True))
+            call = {"id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}
+            message |= {"content": None, "tool_calls": [call]}
         if answer.reasoning is not None:
             message["reasoning_content"] = answer.reasoning
         logprobs = None if answer.tokens is None else {"content": list(map(_token, answer.tokens))}
@@ -87,6 +115,23 @@ class OpenAIChat:
             },
         }
 
+    def write_events(self, answer: Answer, model: str) -> tuple[list[Event], list[Event]]:
+        """The events that carry the answer, and those that close it."""
+        whole = self.write_answer(answer, model)
+        message, usage = whole["choices"][0]["message"], whole.pop("usage")
+        calls = [call | {"index": 0} for call in message.get("tool_calls", ())]
+        deltas = [
+            {"role": "assistant"} | ({"tool_calls": calls} if calls else {}),
+            *({"reasoning_content": each} for each in bodies.pieces(answer.reasoning or "")),
+            *({"content": each} for each in bodies.pieces(answer.text)),
+        ]
+
+        def chunk(delta: object, finish: str | None = None, **more: object) -> Event:
+            choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
+            return "", whole | {"object": "chat.completion.chunk", "choices": choices, **more}
+
+        return [*map(chunk, deltas)], [chunk({}, answer.finish_reason, usage=usage), ("", "[DONE]")]
+
     def write_refusal(self, refusal: Refusal) -> tuple[int, dict[str, Any]]:
         if refusal.code == "insufficient_quota":
             kind = "insufficient_quota"
@@ -101,6 +146,42 @@ class OpenAIChat:
             "code": refusal.code,
         }
         return refusal.status, {"error": error}
+
+
+class OpenAICompletions(OpenAIChat):
+    """A plain prompt is read as one user message."""
+
+    def read_query(self, document: dict[str, Any], headers: Mapping[str, str]) -> Query:
+        count = document.get("logprobs")
+        chat = {
+            "messages": [{"role": "user", "content": document.get("prompt")}],
+            "logprobs": count is not None,
+            "top_logprobs": count,
+        }
+        if document.get("stream"):
+            raise Refusal(400, "The simulator does not stream plain prompts.", param="stream")
+        return super().read_query(document | chat, headers)
+
+    def write_answer(self, answer: Answer, model: str) -> dict[str, Any]:
+        tokens = list(map(_token, answer.tokens or ()))
+        logprobs = {
+            "tokens": [each["token"] for each in tokens],
+            "token_logprobs": [each["logprob"] for each in tokens],
+            "top_logprobs": [{e["token"]: e["logprob"] for e in t["top_logprobs"]} for t in tokens],
+        }
+        choice = {"index": 0, "text": answer.text, "finish_reason": answer.finish_reason}
+        choices = [choice | {"logprobs": logprobs if tokens else None}]
+        return super().write_answer(answer, model) | {
+            "object": "text_completion",
+            "choices": choices,
+        }
+
+
+def _schema(wanted: _Format | None) -> dict[str, Any] | None:
+    if wanted is None or wanted.type == "text":
+        return None
+    schema = wanted.json_schema.get("schema")
+    return schema if isinstance(schema, dict) else {}
 
 
 def _prefix_style(body: _Body) -> str:

@@ -12,9 +12,9 @@ import msgspec
 from aiohttp import web
 
 from modelvouch.simulator.anthropic_messages import AnthropicMessages
-from modelvouch.simulator.exchange import Refusal
+from modelvouch.simulator.exchange import Event, Refusal
 from modelvouch.simulator.host import Host
-from modelvouch.simulator.openai_chat import OpenAIChat
+from modelvouch.simulator.openai_chat import OpenAIChat, OpenAICompletions
 
 SOURCE_HEADER = "x-modelvouch-source"
 
@@ -65,6 +65,7 @@ def build_app(hosts: Mapping[str, Host], log: deque[ReceivedRequest]) -> web.App
     app = web.Application(client_max_size=_MAX_BODY_BYTES)
     for path in ("/v1/chat/completions", "/beta/chat/completions"):
         app.router.add_post(path, partial(chat, OpenAIChat()))
+    app.router.add_post("/v1/completions", partial(chat, OpenAICompletions()))
     app.router.add_post("/v1/messages", partial(chat, AnthropicMessages()))
     app.router.add_get("/v1/models", models)
     app.on_response_prepare.append(label)
@@ -100,8 +101,26 @@ async def _answer(host: Host, dialect: _Dialect, received: ReceivedRequest) -> w
         await asyncio.sleep(host.faults.latency_seconds)
     # A header may hold bytes that are not UTF-8, which JSON could not echo.
     host.check_key(dialect.read_key(received.headers).encode(errors="replace").decode())
-    answer = host.answer(dialect.read_query(received.body, received.headers))
-    return _json(200, dialect.write_answer(answer, received.model))
+    faults = host.faults
+    for name in filter(received.body.get, faults.refuse.split("+")):
+        raise Refusal(400, f"Unsupported parameter: '{name}'.", param=name)
+    body = {
+        key: value for key, value in received.body.items() if key not in faults.ignore.split("+")
+    }
+    query = dialect.read_query(body, received.headers)
+    answer, model = host.answer(query), faults.model_name or received.model
+    if not query.stream:
+        return _json(200, dialect.write_answer(answer, model))
+    carrying, closing = dialect.write_events(answer, model)
+    events = carrying[: -1 if faults.stream == "lossy" else None]
+    events += closing if faults.stream != "unfinished" else []
+    return web.Response(body=b"".join(map(_frame, events)), content_type="text/event-stream")
+
+
+def _frame(event: Event) -> bytes:
+    name, data = event
+    text = data.encode() if isinstance(data, str) else msgspec.json.encode(data)
+    return (f"event: {name}\n" if name else "").encode() + b"data: " + text + b"\n\n"
 
 
 def _refuse(dialect: _Dialect, refusal: Refusal) -> web.Response:

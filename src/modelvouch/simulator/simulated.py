@@ -1,15 +1,18 @@
 """A host that serves the toy model, faithfully or not."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from modelvouch.simulator.decoding import decode
-from modelvouch.simulator.exchange import Answer, Query
+from modelvouch.simulator.exchange import Answer, Messages, Query
 from modelvouch.simulator.faults import Faults
 from modelvouch.simulator.host import Host
 from modelvouch.simulator.model import WIDTH, Context, ToyModel
 from modelvouch.simulator.noise import Floats, jitter_rows
+from modelvouch.simulator.skills import follow
+from modelvouch.simulator.vocabulary import count_prompt_tokens
 
 _MAX_OUTPUT_TOKENS = 4096
 _REASONING_TOKENS = 24
@@ -26,17 +29,28 @@ class SimulatedHost(Host):
 
     def _generate(self, query: Query, faults: Faults) -> Answer:
         swapped = self._random.random() < faults.swap_share
-        model = ToyModel(_OTHER_MODEL_SEED) if swapped else self.model
+        model = ToyModel(_OTHER_MODEL_SEED) if swapped and not faults.swap_noise else self.model
+        if swapped and faults.swap_noise:
+            faults = replace(faults, weight_noise=faults.swap_noise)
         query = _as_understood(query, faults)
+        botch = bool(query.tools) and self._random.random() < faults.tool_error_rate
+        garbled = count_prompt_tokens(query.messages) > (faults.garble_above_tokens or math.inf)
         limits = (query.max_tokens, faults.truncate_tokens, _MAX_OUTPUT_TOKENS)
         max_tokens = min(limit for limit in limits if limit is not None)
-        if faults.thinking == "forced" or (
+        if not garbled and (followed := follow(query, botch_tool_call=botch)):
+            answer = followed
+        elif faults.thinking == "forced" or (
             faults.thinking == "optional" and not query.thinking_off
         ):
             answer = self._think_and_write(model, query, faults, max_tokens)
         else:
             answer = self._write(model, query, faults, max_tokens)
-        return replace(answer, prompt_tokens=answer.prompt_tokens + faults.hidden_prompt_tokens)
+        read = answer.prompt_tokens + faults.hidden_prompt_tokens
+        return replace(
+            answer,
+            prompt_tokens=round(read * faults.input_multiplier),
+            completion_tokens=answer.completion_tokens + faults.extra_output_tokens,
+        )
 
     def _think_and_write(
         self, model: ToyModel, query: Query, faults: Faults, max_tokens: int
@@ -75,6 +89,9 @@ class SimulatedHost(Host):
                 logits = logits + _HIDDEN_PROMPT_NATS * context.fixed_noise(1)
             if faults.jitter:
                 logits = logits + next(jitter)
+            if faults.repetition_penalty:
+                seen = [bool(token) and token in context.text for token in context.slate()]
+                logits = logits - faults.repetition_penalty * np.array(seen)
             return logits
 
         random = self._random
@@ -90,9 +107,18 @@ def _as_understood(query: Query, faults: Faults) -> Query:
         query = replace(query, messages=[*query.messages, *turn], prefix="")
     return replace(
         query,
+        messages=_as_read(query.messages, faults),
         temperature=(1.0 if faults.ignore_temperature else query.temperature)
         * faults.temperature_scale,
         top_p=min(query.top_p, faults.top_p),
         top_k=faults.top_k,
         prompt_logprobs=query.prompt_logprobs if faults.prompt_logprobs else None,
     )
+
+
+def _as_read(messages: Messages, faults: Faults) -> Messages:
+    if faults.drop_late_system:
+        messages = [each for n, each in enumerate(messages) if not n or each["role"] != "system"]
+    if (limit := faults.silent_context_tokens) and count_prompt_tokens(messages) > limit:
+        return [{"role": "user", "content": messages[-1]["content"][-2 * limit :]}]
+    return messages

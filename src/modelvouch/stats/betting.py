@@ -57,6 +57,7 @@ class Side:
 # below from long runs of zeros, which reward bolder stakes.
 ABOVE = Side(above=True, fractions=(0.05, 0.15, 0.3, 0.6))
 BELOW = Side(above=False, fractions=(0.5, 0.8, 0.95))
+ABOVE_RARE = Side(above=True, fractions=(0.03, 0.08, 0.25))
 # Under a high bound, high scores are common enough to ruin every bold stake.
 BELOW_HIGH_BOUND = Side(above=False, fractions=(0.25, *BELOW.fractions))
 

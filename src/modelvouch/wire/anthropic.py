@@ -1,8 +1,11 @@
 """Anthropic's messages protocol."""
 
+import json
+from contextlib import suppress
+
 import msgspec
 
-from modelvouch.wire.chat import Body, ChatRequest, Reply, Usage, message_text
+from modelvouch.wire.chat import Body, ChatRequest, Message, Reply, ToolCall, Usage, message_text
 
 _SYSTEM_ROLES = ("system", "developer")
 _FINISH_REASONS = {
@@ -24,29 +27,51 @@ def headers(api_key: str | None) -> dict[str, str]:
 
 
 def encode(request: ChatRequest, model: str) -> Body:
-    """Build a request body. The protocol has no logprobs, so asking for them has no effect."""
+    """Build a request body. The protocol has no logprobs, seed or JSON mode."""
     system = [message_text(m) for m in request.messages if m["role"] in _SYSTEM_ROLES]
     prefix = [{"role": "assistant", "content": request.prefix}] if request.prefix else []
-    body = {
+    body: Body = {
         "model": model,
         "system": "\n".join(system) or None,
-        "messages": [
-            {"role": m["role"], "content": m.get("content")}
-            for m in request.messages + prefix
-            if m["role"] not in _SYSTEM_ROLES
-        ],
+        "messages": [_turn(m) for m in request.messages + prefix if m["role"] not in _SYSTEM_ROLES],
         "max_tokens": request.max_tokens,
         "temperature": request.temperature,
         # Some models refuse both settings together, and 1 is the default.
         "top_p": None if request.top_p == 1 else request.top_p,
+        "stop_sequences": list(request.stop) or None,
+        "stream": request.stream or None,
+        "tools": list(map(_tool, request.tools)) or None,
+        "tool_choice": {"type": "none"} if request.forbid_tools else None,
     }
+    if schema := (request.response_format or {}).get("json_schema"):
+        body["output_config"] = {"format": {"type": "json_schema", "schema": schema["schema"]}}
     return {name: value for name, value in body.items() if value is not None}
+
+
+def _tool(tool: Body) -> Body:
+    return {"input_schema" if key == "parameters" else key: value for key, value in tool.items()}
+
+
+def _turn(message: Message) -> Body:
+    content = message.get("content")
+    match message:
+        case {"role": "tool", "tool_call_id": call}:
+            result = {"type": "tool_result", "tool_use_id": call, "content": content}
+            return {"role": "user", "content": [result]}
+        case {"tool_calls": [{"id": call, "function": {"name": name, "arguments": str(text)}}]}:
+            with suppress(ValueError):
+                content = [
+                    {"type": "tool_use", "id": call, "name": name, "input": json.loads(text)}
+                ]
+    return {"role": message["role"], "content": content}
 
 
 class _Block(msgspec.Struct):
     type: str
     text: str = ""
     thinking: str = ""
+    name: str = ""
+    input: object = None
 
 
 class _Usage(msgspec.Struct):
@@ -76,7 +101,31 @@ def decode(document: object) -> Reply:
         ),
         model=message.model,
         usage=_usage(message.usage) if message.usage else None,
+        tool_calls=tuple(
+            ToolCall(block.name, json.dumps(block.input))
+            for block in message.content
+            if block.type == "tool_use"
+        ),
     )
+
+
+def join_chunks(chunks: list[Body]) -> Body:
+    """The text of a stream, as the document that the same request gives unstreamed."""
+    document: Body = {}
+    blocks, usage = [], {}
+    for chunk in chunks:
+        match chunk:
+            case {"type": "message_start", "message": dict(document)}:
+                usage = msgspec.convert(document.get("usage") or {}, Body)
+            case {"delta": {"type": "text_delta", "text": text}}:
+                blocks.append({"type": "text", "text": text})
+            case {"delta": {"type": "thinking_delta", "thinking": text}}:
+                blocks.append({"type": "thinking", "thinking": text})
+            case {"type": "message_delta", "delta": dict(delta)}:
+                document |= delta
+                counts = msgspec.convert(chunk.get("usage") or {}, Body)
+                usage |= {name: count for name, count in counts.items() if count is not None}
+    return document | {"content": blocks, "usage": usage or None}
 
 
 def _usage(usage: _Usage) -> Usage:

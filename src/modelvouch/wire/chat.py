@@ -11,6 +11,15 @@ Body: TypeAlias = dict[str, Any]
 PrefixStyle: TypeAlias = Literal["continue", "plain", "partial", "prefix", "field"]
 
 
+class Http(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Changes to how a request travels, for probing. The raw response is kept."""
+
+    get: str = ""  # fetch this path instead of chatting; a relative one starts from the base URL
+    auth: Literal["usual", "none", "swapped"] = "usual"  # swapped: the other protocol's header
+    idempotency_key: str = ""
+    padding_bytes: int = 0  # of white space after the JSON, which costs no tokens
+
+
 class ChatRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What to ask. Messages have OpenAI's shape; `None` leaves a setting to the provider."""
 
@@ -24,6 +33,14 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     prefix_style: PrefixStyle = "plain"
     score_prompt: bool = False  # ask for the logprobs of the prompt's own tokens too
     tentative: bool = False  # it tries out a feature, so a refusal is an answer and not an outage
+    stop: tuple[str, ...] = ()
+    seed: int | None = None
+    stream: bool = False
+    tools: tuple[Body, ...] = ()  # each has a name, a description and a schema as `parameters`
+    forbid_tools: bool = False
+    response_format: Body | None = None
+    plain: bool = False  # as one prompt with no chat template, whatever the endpoint's protocol
+    http: Http | None = None
 
 
 class Usage(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,6 +61,11 @@ class Token(msgspec.Struct, frozen=True, gc=False):
     alternatives: tuple["Token", ...] = ()
 
 
+class ToolCall(msgspec.Struct, frozen=True):
+    name: str
+    arguments: str  # meant to be JSON
+
+
 class Reply(msgspec.Struct, frozen=True, kw_only=True):
     """What came back. Finish reasons use OpenAI's words."""
 
@@ -55,6 +77,8 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     tokens: tuple[Token, ...] = ()
     scored_prompt: tuple[Token, ...] = ()
     served_by: str | None = None  # the host behind a router, if the router says
+    tool_calls: tuple[ToolCall, ...] = ()
+    stream_end: str | None = None  # what closed its stream: "" for nothing, None if it was not one
 
 
 def message_text(message: Message) -> str:

@@ -78,6 +78,11 @@ class Failure(msgspec.Struct, frozen=True):
     def is_about_the_prompt(self) -> bool:
         return self.kind in _ABOUT_THE_PROMPT
 
+    @property
+    def is_a_refusal(self) -> bool:
+        """For a request that tries something out, this is an answer."""
+        return self.kind in (_K.REFUSED, _K.CONTEXT_OVERFLOW)
+
     def refuses(self, parameter: str) -> bool:
         return self.kind is _K.REFUSED and parameter in self.detail.lower()
 
@@ -98,6 +103,7 @@ _MARKERS = {
     _K.CONTEXT_OVERFLOW: (
         "context_length_exceeded|maximum context length|prompt is too long"
         "|exceeded model token limit|input token length too long|exceed_context_size_error"
+        "|exceeds the available context size"
     ),
     _K.FILTERED: "content_filter|content_policy|moderation|data_inspection_failed",
     _K.BAD_KEY: "invalid.api.key|api.key.not.valid|incorrect api key",

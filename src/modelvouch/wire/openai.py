@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from modelvouch.wire.chat import Body, ChatRequest, Reply, Token, Usage, message_text
+from modelvouch.wire.chat import Body, ChatRequest, Reply, Token, ToolCall, Usage, message_text
 
 # Providers write -9999 or -3.4e38 for "not measured"; no real logprob comes near.
 _SENTINEL_BELOW = -9000.0
@@ -29,7 +29,12 @@ def encode(request: ChatRequest, model: str) -> Body:
         "logprobs": None if request.top_logprobs is None else True,
         "top_logprobs": request.top_logprobs,
         "prompt_logprobs": request.top_logprobs if request.score_prompt else None,
-        "stream": False,
+        "stream": request.stream,
+        "stop": list(request.stop) or None,
+        "seed": request.seed,
+        "tools": [{"type": "function", "function": tool} for tool in request.tools] or None,
+        "tool_choice": "none" if request.forbid_tools else None,
+        "response_format": request.response_format,
     }
     body |= _continuation(request)
     return {name: value for name, value in body.items() if value is not None}
@@ -110,7 +115,40 @@ def decode(document: object) -> Reply:
         tokens=tuple(map(_token, listed or ())),
         scored_prompt=tuple(_scored(each) for each in completion.prompt_logprobs or () if each),
         served_by=_served_by(document),
+        tool_calls=tuple(map(_tool_call, _calls_in(message))),
     )
+
+
+def _calls_in(message: Body) -> list[Body]:
+    return msgspec.convert(message.get("tool_calls") or [], list[Body])
+
+
+def _tool_call(call: Body) -> ToolCall:
+    function = msgspec.convert(call.get("function") or {}, Body)
+    return ToolCall(str(function.get("name") or ""), str(function.get("arguments") or ""))
+
+
+class _Delta(msgspec.Struct):
+    delta: Body | None = None
+    text: str | None = None
+    finish_reason: str | None = None
+
+
+def join_chunks(chunks: list[Body]) -> Body:
+    """The text of a stream, as the document that the same request gives unstreamed."""
+    choices = [
+        choice
+        for chunk in chunks
+        for choice in msgspec.convert(chunk.get("choices") or [], list[_Delta])[:1]
+    ]
+    deltas = [choice.delta or {"content": choice.text} for choice in choices]
+    message = {
+        key: "".join(str(delta.get(key) or "") for delta in deltas)
+        for key in ("content", "reasoning_content", "reasoning")
+    }
+    finish = next((each.finish_reason for each in reversed(choices) if each.finish_reason), None)
+    latest = {key: value for chunk in chunks for key, value in chunk.items() if value}
+    return latest | {"choices": [{"message": message, "finish_reason": finish}]}
 
 
 def _scored(position: dict[str, _Scored]) -> Token:

@@ -4,13 +4,15 @@ import json
 import re
 from typing import Literal, Protocol, TypeAlias
 
+from msgspec import convert
 from msgspec.structs import astuple, replace
 
-from modelvouch.wire import anthropic, openai
+from modelvouch.wire import anthropic, completions, openai
 from modelvouch.wire.chat import Body, ChatRequest, Reply
+from modelvouch.wire.events import is_stream, read_events
 from modelvouch.wire.failures import Failure, FailureKind, classify, summarise
 
-ProtocolName: TypeAlias = Literal["openai", "anthropic"]
+ProtocolName: TypeAlias = Literal["openai", "anthropic", "completions"]
 
 
 class Codec(Protocol):
@@ -18,10 +20,16 @@ class Codec(Protocol):
     def headers(self, api_key: str | None) -> dict[str, str]: ...
     def encode(self, request: ChatRequest, model: str) -> Body: ...
     def decode(self, document: object) -> Reply: ...
+    def join_chunks(self, chunks: list[Body]) -> Body: ...
 
 
-CODECS: dict[ProtocolName, Codec] = {"openai": openai, "anthropic": anthropic}
+CODECS: dict[ProtocolName, Codec] = {
+    "openai": openai,
+    "anthropic": anthropic,
+    "completions": completions,
+}
 
+_DONE = "[DONE]"
 _MAX_TOKENS = 2**40
 _ESCAPES = re.compile(
     r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
@@ -36,21 +44,42 @@ _FAILED_FINISHES = {
 }
 
 
-def read_reply(protocol: ProtocolName, status: int, body: str) -> Reply | Failure:
+def read_reply(
+    protocol: ProtocolName, status: int, body: str, request: ChatRequest | None = None
+) -> Reply | Failure:
     """Parse a response. Never raises, whatever the body holds."""
+    if request and request.http and request.http.get and status < 300:
+        return Reply(text=body)
+    codec = CODECS["completions" if request and request.plain else protocol]
+    # Half a surrogate pair is how some servers write a character that was cut in two.
+    body = _ESCAPES.sub(lambda m: r"\ufffd" if m["lone"] else m[0], body)
     try:
-        return _read(protocol, status, body)
+        if request and request.stream and status < 300 and is_stream(body):
+            return _read_stream(codec, status, body)
+        return _read(codec, status, body)
     except RecursionError:
         if status >= 300:
             return classify(status, "JSON nested too deeply")
         return Failure(FailureKind.MALFORMED, f"HTTP {status}, JSON nested too deeply")
 
 
-def _read(protocol: ProtocolName, status: int, body: str) -> Reply | Failure:
+def _read_stream(codec: Codec, status: int, body: str) -> Reply | Failure:
+    events = read_events(body)
     try:
-        # Half a surrogate pair is how some servers write a character that was cut in two.
-        whole = _ESCAPES.sub(lambda m: r"\ufffd" if m["lone"] else m[0], body)
-        document = json.loads(whole)  # Unlike stricter parsers, this accepts -Infinity.
+        chunks = convert([json.loads(each) for each in events if each != _DONE], list[Body])
+        if error := next(filter(None, map(_error_inside, chunks)), None):
+            return classify(status, error)
+        reply = _decode(codec, status, codec.join_chunks(chunks))
+    except ValueError as problem:
+        return Failure(FailureKind.MALFORMED, f"HTTP {status}, in a stream: {summarise(problem)}")
+    last = _DONE if events[-1:] == [_DONE] else chunks[-1].get("type") if chunks else None
+    end = last if last in (_DONE, "message_stop") else ""
+    return reply if isinstance(reply, Failure) else replace(reply, stream_end=end)
+
+
+def _read(codec: Codec, status: int, body: str) -> Reply | Failure:
+    try:
+        document = json.loads(body)  # Unlike stricter parsers, this accepts -Infinity.
     except ValueError:
         if status >= 300:
             return classify(status, body)
@@ -59,8 +88,12 @@ def _read(protocol: ProtocolName, status: int, body: str) -> Reply | Failure:
         return classify(status, document)
     if error := _error_inside(document):
         return classify(status, error)
+    return _decode(codec, status, document)
+
+
+def _decode(codec: Codec, status: int, document: object) -> Reply | Failure:
     try:
-        reply = CODECS[protocol].decode(document)
+        reply = codec.decode(document)
     except ValueError as error:
         return Failure(FailureKind.MALFORMED, f"HTTP {status}, {error}: {summarise(document)}")
     # Counts that cannot be true are no counts: they would corrupt the quota and the cost.
@@ -78,7 +111,9 @@ def reject(request: ChatRequest, reply: Reply) -> Failure | None:
         reply.reasoning.strip() or counted > 0 or _THOUGHT.match(reply.text)
     ):
         return Failure(FailureKind.THINKING, "the reply holds reasoning")
-    if not (reply.text or (request.max_tokens == 1 and (reply.tokens or reply.scored_prompt))):
+    one_token = request.max_tokens == 1 and (reply.tokens or reply.scored_prompt)
+    # What a reply lacks can be the very thing that a probe is after.
+    if not (reply.text or reply.tool_calls or one_token or request.http or request.stream):
         return Failure(FailureKind.EMPTY_REPLY, f"no text, finish reason {reply.finish_reason}")
     return None
 

@@ -112,7 +112,9 @@ class _Test:
             if self.band.stands_out(effect, effect_of(honest, (0.05, 0.05))):
                 return ruling(Verdict.FAIL), True
             hopeless = self.band.is_beyond(effect_of(honest, risks)) and look is not _LOOKS[0]
-            return ruling(Verdict.INCONCLUSIVE, verdicts.control_strays(control.name)), hopeless
+            return ruling(
+                Verdict.INCONCLUSIVE, verdicts.control_strays(control.name, clearly=hopeless)
+            ), hopeless
         if unanswered > verdicts.MAX_UNANSWERED_SHARE:
             hidden = f"{unanswered:.0%} went unanswered, enough to hide a fault."
             return ruling(Verdict.INCONCLUSIVE, hidden), False

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from modelvouch.audit.afl.contexts import Measured
 from modelvouch.audit.afl.route import Route
 from modelvouch.audit.examples import contrast
-from modelvouch.audit.results import Effect, Example, Finding, MethodResult, Verdict
+from modelvouch.audit.results import Effect, Example, Finding, Kind, MethodResult, Verdict
 from modelvouch.audit.sampling.reference import Sampling
 from modelvouch.audit.sampling.verdicts import Band
 from modelvouch.stats.fidelity import OTHER, ContextLoss, RouteLoss
@@ -90,12 +90,12 @@ def _example(context: Measured, loss: ContextLoss) -> Example:
 def explain_fail(route: Route, result: MethodResult) -> Finding:
     if route.never_varies():
         return Finding(
-            kind="cached_replies",
+            kind=Kind.CACHED_REPLIES,
             summary=f"It never varied its answer to a prompt in {result.samples} requests, where "
             "the reference does. Likely a response cache, or sampling is switched off.",
         )
     return Finding(
-        kind="unexplained",
+        kind=Kind.UNEXPLAINED,
         summary="It draws first tokens in other proportions than the reference. Changed sampling "
         "settings, lower precision or another model would each do that.",
     )

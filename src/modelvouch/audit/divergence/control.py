@@ -8,7 +8,7 @@ from modelvouch.audit.divergence.answers import Answers, Sample
 from modelvouch.audit.divergence.levels import Level
 from modelvouch.audit.divergence.reference import obstacle, unfit
 from modelvouch.audit.divergence.tally import MAX_WINDOW, Tally
-from modelvouch.stats.betting import ABOVE, BELOW, Bet
+from modelvouch.stats.betting import BELOW, Bet
 
 _STRAY_THRESHOLD = 20.0
 _EXTRA_PROMPTS = 40
@@ -48,11 +48,19 @@ class CrossCheck:
                 raise unfit("control", self._control.endpoint, problem)
 
     async def weigh(self, accused: Tally) -> Backing:
-        candidate_above = Bet(ABOVE, self._upper_ends)
+        candidate_above = Bet(accused.level.fail_bet, self._upper_ends)
         for score in accused.scores:
             candidate_above.add(score)
         needed = np.log(accused.fail_threshold) - candidate_above.log_wealth
         most = accused.prompts + _EXTRA_PROMPTS
+        if accused.level.rare:  # Showing that rare events are rarer here takes more answers.
+            most += accused.prompts
+            room = most - self.tally.prompts
+            if (
+                room > 0
+                and self._control_below.fewest_steps(np.exp(needed), at_most=room + 1) > room
+            ):
+                return Backing.TOO_WEAK
         await self.read_to(accused.prompts)
         while not self.tally.shown_outside:
             quiet = self.tally.mean <= self.tally.level.tolerance

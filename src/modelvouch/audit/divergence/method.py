@@ -1,16 +1,17 @@
 """The divergence test for all of an audit's candidates at once."""
 
 import asyncio
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cache
+from itertools import zip_longest
 
 import msgspec
 
-from modelvouch.audit.divergence import calibration
+from modelvouch.audit.divergence import calibration, cause
 from modelvouch.audit.divergence.answers import Answers, Sample
-from modelvouch.audit.divergence.levels import Level, level_for
+from modelvouch.audit.divergence.levels import LEVELS, Level, level_for
 from modelvouch.audit.divergence.reference import Screened, greedy_request
-from modelvouch.audit.divergence.summary import explain_fail, summarise
+from modelvouch.audit.divergence.summary import summarise
 from modelvouch.audit.divergence.tally import PASS_THRESHOLD, Tally
 from modelvouch.audit.divergence.trial import DEFAULT_REQUESTS, LOCKSTEP_PROMPTS, Court, Trial
 from modelvouch.audit.method import Brief, Judgement, Method, Workload, fixed_budget
@@ -18,7 +19,7 @@ from modelvouch.audit.plan import Plan
 from modelvouch.audit.prompts.source import PromptSource
 from modelvouch.audit.ranking import rank_by_score
 from modelvouch.audit.results import MethodResult, Verdict
-from modelvouch.runs.asking import Stopped, background
+from modelvouch.runs.asking import Stopped, background, together
 
 # With a control, the reference is rerun only enough to fill its own row.
 _RERUNS_BESIDE_A_CONTROL = 20
@@ -41,7 +42,7 @@ async def _run(brief: Brief) -> Judgement:
 
         @cache
         def calibrating() -> "asyncio.Task[Level]":
-            task = background(calibration.calibrate(brief, control.endpoint, base, brief.alpha / 4))
+            task = background(calibration.calibrate(brief, control.endpoint, base, brief.alpha / 5))
             stack.callback(task.cancel)
             return task
 
@@ -50,16 +51,23 @@ async def _run(brief: Brief) -> Judgement:
             level=base,
             control=control,
             calibrated_level=lambda: asyncio.shield(calibrating()),
-            direct_threshold=2 * len(plan.candidates) / brief.alpha,
+            direct_threshold=2.5 * len(plan.candidates) / brief.alpha,
+            large_regrets=plan.tolerance in LEVELS,
         )
         trials = await _try_all(court, [answers[name] for name in plan.candidates])
         furthest = max(len(answers[name].read) for name in plan.candidates)
         wanted = {plan.reference: min(furthest, _RERUNS_BESIDE_A_CONTROL)}
         wanted[control.endpoint] = furthest if plan.rank else min(furthest, LOCKSTEP_PROMPTS)
+        failed = [trial.answers for trial in trials if trial.verdict is Verdict.FAIL]
+        recurs = await together(map(cause.investigate, failed if plan.diagnose else ()))
         stops = await asyncio.gather(*(_read(answers[name], n) for name, n in wanted.items()))
 
     widened = next((trial.tally.level for trial in trials if trial.calibrated), None)
     judgement = _judge(trials, rank=plan.rank)
+    for accused, again in zip_longest(failed, recurs):
+        samples = [each for each in accused.read if isinstance(each, Sample)]
+        examples = judgement.results[accused.endpoint].examples[:1]
+        judgement.findings[accused.endpoint] = [cause.name_cause(samples, again, examples)]
     for name, stop in zip(wanted, stops, strict=True):
         judgement.results[name] = _baseline(answers[name], widened or base, stop)
     if widened:
@@ -108,9 +116,8 @@ def _judge(trials: list[Trial], *, rank: bool) -> Judgement:
             obstacle=trial.obstacle,
             calibrated=trial.calibrated,
             effect_on=common.get(name),
+            large=trial.large if trial.failed_on_large else None,
         )
-        if trial.verdict is Verdict.FAIL:
-            judgement.findings[name] = [explain_fail(tally)]
         if common.get(name):
             scores[name] = [tally.level.pessimistic_score(s.departure) for s in common[name]]
     judgement.ranks = rank_by_score(scores)
@@ -159,13 +166,31 @@ def _calibration_note(control: str, base: Level, level: Level, trials: list[Tria
     )
 
 
+async def _record(brief: Brief) -> None:
+    """A default budget of scripts, each asked twice, and if those stray, calibration's too."""
+    name, level = brief.plan.reference, Level()
+    with (
+        closing(Screened(brief, "audit")) as prompts,
+        closing(Answers(brief.asker, name, prompts)) as answers,
+    ):
+        stop = await _read(answers, DEFAULT_REQUESTS)
+    if stop and stop != str(brief.prompts.exhausted()):
+        raise Stopped(stop)
+    scores = [level.score(e.departure.regret) for e in answers.read if isinstance(e, Sample)]
+    if sum(scores) > level.tolerance * len(scores) / 4:
+        with suppress(Stopped):
+            await calibration.calibrate(brief, name, level, brief.alpha)
+
+
 def _forecast(plan: Plan, prompts: PromptSource, budget: int) -> list[Workload]:
     seen = range(plan.prompts.count or _PROMPTS_TO_FORECAST)
     every = [greedy_request(prompts.get("audit", position)) for position in seen]
     budget = min(budget, plan.samples.get("divergence", budget))
     largest = max(every, key=lambda request: len(msgspec.json.encode(request)))
     like = [*every[:_PROMPTS_TO_FORECAST], largest]
-    answered = budget if plan.rank else min(budget, _TYPICAL_PROMPTS_TO_PASS)
+    whole = plan.rank or not plan.candidates
+    answered = min(budget, DEFAULT_REQUESTS if len(plan.methods) > 1 else budget)
+    answered = answered if whole else min(budget, _TYPICAL_PROMPTS_TO_PASS)
     scripts = min(round(answered / _TYPICAL_SHARE_KEPT), plan.prompts.count or 2**63)
     answered = min(answered, round(scripts * _TYPICAL_SHARE_KEPT))
     requests = dict.fromkeys(plan.endpoints, answered)
@@ -177,6 +202,7 @@ def _forecast(plan: Plan, prompts: PromptSource, budget: int) -> list[Workload]:
 # Screening and reruns take about 2.5 requests a prompt; the rest leaves room to calibrate.
 DIVERGENCE = Method(
     run=_run,
+    record=_record,
     forecast=_forecast,
     candidate_requests=lambda plan: (
         fixed_budget(plan.samples.get("divergence", 0)) or DEFAULT_REQUESTS

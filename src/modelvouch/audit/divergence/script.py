@@ -7,12 +7,11 @@ from enum import Enum
 from os.path import commonprefix
 
 from modelvouch.audit.tokens import bytes_of
+from modelvouch.probe.subject import GREEDY_SLACK_NATS
 from modelvouch.wire.chat import Reply
 
 # Whitespace, and the empty block that some templates write when thinking is off.
 _PREAMBLE = re.compile(rb"\s*(?:<think>\s*</think>\s*)?")
-# Logprobs are rounded, and some servers compute them at another precision than they sample at.
-_GREEDY_SLACK_NATS = 0.13
 
 
 class Flaw(Enum):
@@ -55,7 +54,7 @@ def read_script(reply: Reply) -> Script | Flaw:
     if 2 * sum(len({a.logprob for a in listed}) > 1 for listed in measured) < len(measured):
         return Flaw.NO_ALTERNATIVES
     for token, listed in zip(reply.tokens, measured, strict=True):
-        if any(each.logprob > token.logprob + _GREEDY_SLACK_NATS for each in listed):
+        if any(each.logprob > token.logprob + GREEDY_SLACK_NATS for each in listed):
             return Flaw.NOT_GREEDY
 
     trusted_bytes = _agreement(b"".join(map(bytes_of, reply.tokens)), reply.text)

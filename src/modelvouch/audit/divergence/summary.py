@@ -1,16 +1,16 @@
 """From a tally to the result that reports show."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
 from modelvouch.audit.divergence.answers import Sample
 from modelvouch.audit.divergence.calibration import swapped_share
+from modelvouch.audit.divergence.cause import departures_by_host
 from modelvouch.audit.divergence.script import preamble_length
 from modelvouch.audit.divergence.tally import PASS_THRESHOLD, Tally
 from modelvouch.audit.examples import quote
-from modelvouch.audit.results import Effect, Example, Finding, MethodResult, Trail, Verdict
+from modelvouch.audit.results import Effect, Example, MethodResult, Trail, Verdict
 from modelvouch.stats.betting import ABOVE
 
 _EXAMPLES = 3
@@ -24,7 +24,9 @@ def summarise(
     obstacle: str = "",
     calibrated: bool = False,
     effect_on: Sequence[Sample] | None = None,
+    large: Tally | None = None,
 ) -> MethodResult:
+    """`large` is given if the verdict rests on large regrets."""
     level = tally.level
     samples = effect_on or tally.samples
     if not samples:
@@ -42,21 +44,31 @@ def summarise(
     worst = sorted(samples, key=lambda sample: -sample.departure.regret)[:_EXAMPLES]
     return MethodResult(
         verdict=verdict,
-        reason=_reason(tally, verdict, share, obstacle) + (_CALIBRATED if calibrated else ""),
+        reason=(_large_reason(large) if large else _reason(tally, verdict, share, obstacle))
+        + (_CALIBRATED if calibrated else ""),
         samples=len(samples),
         unanswered=len(tally.failures),
         effect=effect,
         tolerance=level.tolerance,
         limit=level.limit,
-        trail=_trail(tally),
+        trail=_trail(tally, large or tally),
         examples=[_example(sample, tally) for sample in worst if sample.departure.regret],
         details={
             "floor": level.floor,
             "calibrated": calibrated,
             "scored_above_zero": sum(score > 0 for score in scores),
             "truncated": sum(sample.departure.truncated for sample in samples),
+            "by_host": departures_by_host(samples),
             "swapped_share_ruled_out": share,
         },
+    )
+
+
+def _large_reason(large: Tally) -> str:
+    return (
+        f"It left the reference's answer by over {large.level.floor:g} nats on "
+        f"{sum(map(bool, large.scores))} of {len(large.scores)} prompts. Rounding does that on "
+        f"under {large.level.tolerance:.1%}."
     )
 
 
@@ -79,18 +91,18 @@ def _reason(tally: Tally, verdict: Verdict, share: float | None, obstacle: str) 
     return f"{obstacle} {seen}".strip()
 
 
-def _trail(tally: Tally) -> Trail:
+def _trail(tally: Tally, accusing: Tally) -> Trail:
     level = tally.level
     pessimistic = [level.pessimistic_score(sample.departure) for sample in tally.samples]
     paths = (
-        ABOVE.log_path(tally.scores, level.tolerance),
+        accusing.level.fail_bet.log_path(accusing.scores, accusing.level.tolerance),
         level.pass_bet.log_path(pessimistic, level.limit),
     )
     for_fail, for_pass = ((path / math.log(10)).round(3).tolist() for path in paths)
     return Trail(
         for_fail=for_fail,
         for_pass=for_pass,
-        fail_at=round(math.log10(tally.fail_threshold), 3),
+        fail_at=round(math.log10(accusing.fail_threshold), 3),
         pass_at=round(math.log10(PASS_THRESHOLD), 3),
     )
 
@@ -108,24 +120,3 @@ def _example(sample: Sample, tally: Tally) -> Example:
 
 def _without_preamble(text: str) -> str:
     return text[preamble_length(text.encode()) :]  # A preamble is ASCII.
-
-
-def explain_fail(tally: Tally) -> Finding:
-    excesses = [
-        sample.reply.usage.input_tokens - sample.prompt.reply.usage.input_tokens
-        for sample in tally.samples
-        if sample.reply.usage and sample.prompt.reply.usage
-    ]
-    match Counter(excesses).most_common():
-        case [(excess, times)] if excess > 0 and times > 1:
-            return Finding(
-                kind="hidden_prompt",
-                summary=f"Likely a hidden prompt or another chat template: it counts {excess} "
-                f"more prompt tokens than the reference on each of {times} prompts.",
-            )
-    return Finding(
-        kind="unexplained",
-        summary=f"Its greedy answers differ from the reference's (mean score {tally.mean:.2f} over "
-        f"{len(tally.samples)} prompts). Lower precision, another model or changed sampling "
-        "settings would each do that.",
-    )

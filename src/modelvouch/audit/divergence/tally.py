@@ -4,7 +4,7 @@ import math
 
 from modelvouch.audit.divergence.answers import Sample
 from modelvouch.audit.divergence.levels import Level
-from modelvouch.stats.betting import ABOVE, Bet
+from modelvouch.stats.betting import Bet
 from modelvouch.wire.failures import Failure
 
 PASS_THRESHOLD = 20.0
@@ -21,7 +21,7 @@ class Tally:
         self.shown_outside = False
         self.shown_within = False
         self.toward_fail = self.toward_pass = 0.0
-        self._outside = Bet(ABOVE, level.tolerance)
+        self._outside = Bet(level.fail_bet, level.tolerance)
         self._within = Bet(level.pass_bet, level.limit)
 
     @property

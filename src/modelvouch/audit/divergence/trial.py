@@ -12,6 +12,7 @@ from modelvouch.audit.divergence.tally import Tally
 from modelvouch.audit.method import Brief, Standing
 from modelvouch.audit.results import Verdict
 from modelvouch.runs.asking import Stopped
+from modelvouch.wire.failures import Failure
 
 # The control answers alongside the candidates for this many prompts, and further only on demand.
 LOCKSTEP_PROMPTS = 100
@@ -34,8 +35,10 @@ class Court:
     level: Level
     control: Answers
     calibrated_level: Callable[[], Awaitable[Level]]
-    # Half of the risk goes to direct verdicts, a quarter to calibration, a quarter to those after.
+    # Two fifths of the risk go to the mean score. Large regrets, calibration and verdicts after it
+    # get one fifth each.
     direct_threshold: float
+    large_regrets: bool
 
 
 class _CalibrationNeeded(Exception):
@@ -52,6 +55,9 @@ class Trial:
         self._court = court
         self._cross_check = CrossCheck(court.control, court.level)
         self._weak_accusations = 0
+        self.large = Tally(court.level.large, 2 * court.direct_threshold)
+        self.failed_on_large = False
+        self._large_check = CrossCheck(court.control, self.large.level)
 
     async def run(self, *, calibrated: bool = False) -> None:
         try:
@@ -102,10 +108,28 @@ class Trial:
             if tally.shown_outside and (self.calibrated or await self._is_upheld()):
                 await self._check_greedy()
                 return Verdict.FAIL
+            if (
+                self._court.large_regrets
+                and not self.calibrated
+                and await self._is_swapping(answer)
+            ):
+                await self._check_greedy()
+                self.failed_on_large = True
+                return Verdict.FAIL
             if self._answers_enough() and tally.shown_within and tally.toward_fail < 1:
                 return Verdict.PASS
             if not self.calibrated and tally.prompts % _PROMPTS_BETWEEN_NOISE_CHECKS == 0:
                 await self._suspect_noise()
+
+    async def _is_swapping(self, answer: Sample | Failure) -> bool:
+        """Whether large regrets are too frequent, and more so than the control's."""
+        large = self.large
+        large.add(answer)
+        if isinstance(answer, Sample) and large.scores[-1] and large.toward_fail >= 1:
+            self._show("checking the control")
+            with suppress(Stopped):
+                return await self._large_check.weigh(large) is Backing.UPHELD
+        return False
 
     def _prefetch(self, prompts: int) -> None:
         self.answers.prefetch(prompts)
@@ -188,7 +212,7 @@ class Trial:
             Standing(
                 candidate=self.answers.endpoint,
                 activity=activity,
-                toward_fail=self.tally.toward_fail,
+                toward_fail=max(self.tally.toward_fail, min(0.99, self.large.toward_fail)),
                 toward_pass=self.tally.toward_pass,
                 verdict=verdict,
             )

@@ -30,7 +30,8 @@ from modelvouch.wire.chat import ChatRequest
 
 # A shift is about the relative change in temperature.
 BANDS = {"same-precision": Band(0.05, 0.2), "8-bit": Band(0.1, 0.25)}
-_FEWEST_TO_PASS = 12
+# A gross fault in a share s of requests is missed by n sequences with chance (1 - s)^n.
+_FEWEST_TO_PASS, _FEWEST_IF_FIXED = 16, 8
 _STEP = 4
 _DEFAULT_REQUESTS = 60
 
@@ -86,7 +87,9 @@ class _Test:
             if self.band.stands_out(effect, honest):
                 return Ruling(verdict=Verdict.FAIL), True
             hopeless = self.band.is_beyond(honest) and size >= _FEWEST_TO_PASS
-            return _open(verdicts.control_strays(control.name)), hopeless or not complete
+            return _open(
+                verdicts.control_strays(control.name, clearly=hopeless)
+            ), hopeless or not complete
         if not complete:
             return _open(route.stopped), True
         skipped = [run for run in route.runs if not run.scored]
@@ -96,7 +99,7 @@ class _Test:
             hopeless = len(skipped) > max(3, 3 * verdicts.MAX_UNANSWERED_SHARE * size)
             blame = "" if last.skipped == UNSCORED else ", enough to hide a fault"
             return _open(f"{len(skipped)} of {size} runs have no score{blame}. {cause}"), hopeless
-        enough = size >= (self._fixed or _FEWEST_TO_PASS)
+        enough = size >= (_FEWEST_IF_FIXED if self._fixed else _FEWEST_TO_PASS)
         if effect and enough and self.band.is_within(effect, route.shift().rough_p_value):
             return Ruling(verdict=Verdict.PASS), True
         if effect is None:
@@ -177,9 +180,10 @@ def _forecast(plan: Plan, prompts: PromptSource, budget: int) -> list[Workload]:
     if plan.sampling.baseline:
         sampled |= {name: _STEP for name in plan.endpoints if name not in sampled}
     whole = [ChatRequest(messages=chat, max_tokens=design.max_tokens) for chat in chats]
-    half = "word " * (design.max_tokens // 2)
+    length = min(design.max_tokens, 2 * (design.digits or design.max_tokens))
+    half = "word " * (length // 2)
     steps = [ChatRequest(messages=chat, max_tokens=1, prefix=half) for chat in chats]
-    positions = sum(sampled.values()) * design.max_tokens
+    positions = sum(sampled.values()) * length
     return [
         reference.workload(plan),
         Workload(endpoint=plan.reference, requests=positions, like=steps),

@@ -6,7 +6,7 @@ import numpy as np
 
 from modelvouch.audit.efl.route import Route, Run
 from modelvouch.audit.examples import contrast
-from modelvouch.audit.results import Example, Finding, MethodResult, Verdict
+from modelvouch.audit.results import Example, Finding, Kind, MethodResult, Verdict
 from modelvouch.audit.sampling.verdicts import PASS_RISK, Band
 from modelvouch.stats.surprise import Surprise, measure, simulate_excess, two_sided_p
 
@@ -87,8 +87,8 @@ def summarise(
         Verdict.FAIL: "It gave one long sampled answer twice, word for word."
         if ruling.repeated
         else f"{seen} That is above the tolerance of {band.tolerance:g}.",
-        Verdict.PASS: f"{seen} That rules out {band.limit:g} or more across its requests; a fault "
-        f"in under {1 - PASS_RISK ** (1 / count):.0%} of them may have been missed.",
+        Verdict.PASS: f"{seen} That rules out a shift of {band.limit:g} that all its requests "
+        f"share, and a gross fault in {1 - PASS_RISK ** (1 / count):.0%} or more of them.",
         Verdict.INCONCLUSIVE: f"{seen} {ruling.obstacle}".strip(),
     }
     worst = sorted(score.runs, key=lambda run: -abs(run.surprise.z or 0))[:_EXAMPLES]
@@ -118,7 +118,7 @@ def _example(run: Run, score: RunScore) -> Example:
     tokens = len(surprise.losses)
     return contrast(
         run.messages,
-        f"Expects a loss of {sum(surprise.entropies) / tokens:.2f} nats a token.",
+        f"[expects a loss of {sum(surprise.entropies) / tokens:.2f} nats a token]",
         run.text,
         f"This text's loss is {sum(surprise.losses) / tokens:.2f} nats a token over {tokens} "
         f"tokens (Z = {surprise.z or 0:+.1f}).",
@@ -128,7 +128,7 @@ def _example(run: Run, score: RunScore) -> Example:
 def explain_fail(route: Route, ruling: Ruling) -> Finding:
     if ruling.repeated:
         return Finding(
-            kind="cached_replies",
+            kind=Kind.CACHED_REPLIES,
             summary="Asked again, it repeated a long sampled answer word for word, which the "
             "reference does not. Likely a response cache, a fixed seed, or sampling switched off.",
         )
@@ -136,4 +136,4 @@ def explain_fail(route: Route, ruling: Ruling) -> Finding:
         causes = "more predictable than the reference's. A lower temperature, top-p or top-k"
     else:
         causes = "less predictable than the reference's. A higher temperature or other weights"
-    return Finding(kind="unexplained", summary=f"Its text is {causes} would do that.")
+    return Finding(kind=Kind.UNEXPLAINED, summary=f"Its text is {causes} would do that.")

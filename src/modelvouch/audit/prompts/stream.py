@@ -31,3 +31,12 @@ def generate_prompts(seed: int) -> Iterator[str]:
         if prompt not in seen:
             seen.add(prompt)
             yield prompt
+
+
+def short_prompts(seed: int, count: int) -> list[str]:
+    """Distinct prompts with short answers."""
+    grammar, rng = load_grammar("short"), Random(f"short {seed}")
+    prompts: dict[str, None] = {}
+    while len(prompts) < count:
+        prompts[grammar.draw(rng)] = None
+    return list(prompts)

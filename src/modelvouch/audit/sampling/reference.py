@@ -106,7 +106,7 @@ class _Inquiry:
         return self._conclude(wanted, stage, fitted, declared=fitted in expected)
 
     async def _ask(self, number: int, **changes: object) -> Reply | Failure:
-        request = msgspec.structs.replace(self._asking, messages=_task(number), **changes)
+        request = msgspec.structs.replace(self._asking, messages=witness_task(number), **changes)
         item = f"sampling/{number}/{request.temperature}/{request.top_p}"
         return (await self._brief.asker.ask(self._brief.plan.reference, item, request)).outcome
 
@@ -143,7 +143,7 @@ class _Inquiry:
     def _keep(self, number: int, reply: Reply) -> None:
         if not (reply.tokens or self._witnesses):
             raise self._refusal("gives no logprobs")
-        self._witnesses.append((_task(number), reply))
+        self._witnesses.append((witness_task(number), reply))
 
     def _listing(self, token: Token) -> Listing | None:
         return read_listing(token, self._design.top_logprobs)
@@ -200,7 +200,12 @@ class _Inquiry:
             temperature = design.temperature
         if asking.top_p != wanted.top_p and fitted.top_p < 1:
             top_p = fitted.top_p
-        if (asking.temperature, asking.top_p) != (wanted.temperature, wanted.top_p):
+        if stage == "before" and fitted.temperature == 1 and asking.temperature not in (None, 1):
+            temperature, sampler = 1.0, fitted
+            notes.append(
+                f"The reference {name!r} ignores the temperature, so candidates were sent 1."
+            )
+        elif (asking.temperature, asking.top_p) != (wanted.temperature, wanted.top_p):
             notes.append(
                 f"The reference {name!r} fixes its sampling settings, so candidates were sent "
                 f"temperature {temperature or 'unset'} and top_p {top_p or 'unset'}."
@@ -227,7 +232,7 @@ class _Inquiry:
         )
 
 
-def _task(number: int) -> list[Message]:
+def witness_task(number: int) -> list[Message]:
     return [{"role": "user", "content": _TASKS[number % len(_TASKS)].format(n=80 + number)}]
 
 
@@ -248,5 +253,5 @@ def _describe(sampler: Sampler) -> str:
 
 
 def workload(plan: Plan) -> Workload:
-    like = [ChatRequest(messages=_task(0), max_tokens=_WITNESS_TOKENS)]
+    like = [ChatRequest(messages=witness_task(0), max_tokens=_WITNESS_TOKENS)]
     return Workload(endpoint=plan.reference, requests=_TYPICAL_REQUESTS, like=like)

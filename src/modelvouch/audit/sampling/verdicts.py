@@ -25,7 +25,7 @@ class Band:
 
     def stands_out(self, accused: Effect, control: Effect) -> bool:
         """Whether an honest host, measured the same way, fails to explain the accused's effect."""
-        return control.estimate <= self.tolerance or accused.low > control.high
+        return accused.low > (control.high if self.is_beyond(control) else control.estimate)
 
 
 def band_for(tolerance: str, named: Mapping[str, Band]) -> Band:
@@ -56,7 +56,9 @@ def rank_by_interval(results: Mapping[str, MethodResult]) -> dict[str, int]:
     return ranks
 
 
-def control_strays(control: str) -> str:
+def control_strays(control: str, *, clearly: bool) -> str:
+    if not clearly:
+        return f"It seems to differ, but more samples are needed to set it apart from {control!r}."
     return (
         f"The honest host {control!r} is as far from the reference's logprobs, so they do not "
         "describe how the reference samples. Use a steadier reference, or a wider --tolerance."

@@ -24,7 +24,7 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True):
     planned: datetime
     slots: int
     interval_seconds: float
-    plan: Plan  # of one slot, under blinded names
+    plan: Plan  # of one slot, under blinded names and with no seed
     max_cost: float | None
     key_hash: str  # binds the study to its key without revealing it
 
@@ -37,6 +37,7 @@ class _Planned(msgspec.Struct, frozen=True, kw_only=True):
 
 class Key(msgspec.Struct, frozen=True, kw_only=True):
     salt: str  # without it, the few possible keys could be tried against the hash
+    seed: int  # with it, a host could prepare for the prompts
     names: dict[str, str]  # each endpoint's real name, by its name in the plan
     targets: dict[str, Target]  # by real name
     config: str
@@ -97,7 +98,7 @@ class Study:
     def plan_until(self, slot: int) -> Plan:
         plan = self.protocol.plan
         samples = {method: slot * each for method, each in plan.samples.items()}
-        return msgspec.structs.replace(plan, samples=samples)
+        return msgspec.structs.replace(plan, samples=samples, seed=self.key().seed)
 
 
 def create_study(folder: Path, protocol: Protocol, key: Key) -> Study:

@@ -36,8 +36,12 @@ def plan_study(
         interval_seconds = to_seconds(interval)
     except ValueError:
         raise InputError("--interval should be a duration such as 90m, 24h or 7d.") from None
-    prepared = prepare(load_config(config_path), options)
+    prepared = prepare(
+        load_config(config_path), replace(options, methods=options.methods or ["divergence"])
+    )
     plan = prepared.plan
+    if unfit := [name for name in plan.methods if name not in _SAMPLES]:
+        raise InputError(f"A study cannot run {unfit[0]}. Use {', '.join(_SAMPLES)}.")
     if samples and len(plan.methods) > 1:
         raise InputError("--samples counts something else for each method. Name one --method.")
     shuffled = secrets.SystemRandom().sample(plan.candidates, len(plan.candidates))
@@ -49,6 +53,7 @@ def plan_study(
         )
     key = Key(
         salt=secrets.token_hex(16),
+        seed=plan.seed,
         names=trusted | blinded,
         targets={n: target_of(each, prepared.secrets) for n, each in prepared.endpoints.items()},
         config=str(config_path.resolve()),
@@ -62,6 +67,7 @@ def plan_study(
         plan=msgspec.structs.replace(
             plan,
             candidates=tuple(blinded),
+            seed=0,
             rank=True,
             blinded=True,
             samples={name: samples or math.ceil(_SAMPLES[name] / slots) for name in plan.methods},

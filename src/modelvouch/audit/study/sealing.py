@@ -10,8 +10,9 @@ import msgspec
 from msgspec.structs import replace
 
 from modelvouch import __version__
-from modelvouch.audit.analysis import conclude, recorded_plan, rejudge
+from modelvouch.audit.analysis import recorded_plan, rejudge
 from modelvouch.audit.blinding import blind, reworded
+from modelvouch.audit.concluding import conclude
 from modelvouch.audit.results import AuditResult
 from modelvouch.audit.study.folder import (
     KEY_FILE,
@@ -110,6 +111,8 @@ def _verify(study: Study, state_dirs: Iterable[Path], given: str | None) -> tupl
             raise Tampered(study.folder, f"{name} {change} since it was frozen")
     seal = digest(read(study.folder, FROZEN_FILE, msgspec.Raw))
     known = [read(p.parent, p.name, str) for p in _copies(study, state_dirs) if p.exists()]
+    if given and not re.fullmatch("[0-9a-f]{64}", given.strip().lower()):
+        raise InputError("--seal should be the 64 hexadecimal digits that `freeze` printed.")
     known += [given.strip().lower()] if given else []
     if other := set(known) - {seal}:
         raise Tampered(study.folder, f"its seal is {seal}, not {other.pop()}")

@@ -1,0 +1,1 @@
+"""Cheap checks of what a host does around the model."""

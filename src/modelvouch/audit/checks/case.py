@@ -1,0 +1,66 @@
+"""What a check is given, and what it hands back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from modelvouch.audit.results import Check, Effect, Example, Finding, Kind
+from modelvouch.probe.subject import Subject
+from modelvouch.runs.asking import Stopped
+from modelvouch.wire.chat import Reply
+from modelvouch.wire.failures import Failure
+
+
+class NotTested(Exception):
+    """The message says why."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: Check
+    findings: Sequence[Finding] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    candidate: Subject
+    reference: Subject | None
+    risk: float  # of one comparison of rates being wrong
+    max_context: int
+    recording: bool = False  # the reference stands on both sides, and is asked for spare answers
+
+    async def trusted(self, item: str, *arguments: Any, **settings: Any) -> Reply:
+        if self.reference is None:
+            raise NotTested("it needs a reference")
+        outcome = await self.reference.ask(f"checks/{item}", *arguments, **settings)
+        if isinstance(outcome, Failure):
+            raise NotTested(f"the reference gave no answer ({outcome.detail})")
+        return outcome
+
+    async def tested(self, item: str, *arguments: Any, **settings: Any) -> Reply:
+        outcome = await self.candidate.ask(f"checks/{item}", *arguments, **settings)
+        if isinstance(outcome, Reply):
+            return outcome
+        if outcome.is_a_refusal:
+            raise NotTested(f"it refused ({outcome.detail})")
+        raise Stopped(outcome.explain(self.candidate.name))
+
+    async def both(self, item: str, *arguments: Any, **settings: Any) -> tuple[Reply | None, Reply]:
+        """The reference goes first, so that the candidate is not paid for a useless answer."""
+        ours = await self.trusted(item, *arguments, **settings) if self.reference else None
+        return ours, await self.tested(item, *arguments, **settings)
+
+
+def passed(name: str, summary: str) -> Outcome:
+    return Outcome(Check(name=name, verdict="pass", summary=summary))
+
+
+def failed(
+    name: str, kind: Kind, summary: str, example: Example | None = None, size: Effect | None = None
+) -> Outcome:
+    finding = Finding(kind=kind, summary=summary, size=size, examples=[example] if example else [])
+    return Outcome(Check(name=name, verdict="fail", summary=summary), [finding])
+
+
+def exactly(unit: str, amount: float) -> Effect:
+    return Effect(name=unit, estimate=amount, low=amount, high=amount)

@@ -1,0 +1,68 @@
+"""Saving the reference's answers, so that later audits need no key of its."""
+
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from modelvouch.audit.analysis import METHODS
+from modelvouch.audit.choosing import AUTO, choose_live
+from modelvouch.audit.method import Brief
+from modelvouch.audit.preparing import RECORD, Prepared
+from modelvouch.audit.running import opened, sit
+from modelvouch.credentials import write_private
+from modelvouch.errors import RunError
+from modelvouch.runs.asking import Stopped
+
+
+class Recorded(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = 1
+    run: str
+    file: str | None  # None if it was interrupted
+    reference: str
+    methods: list[str]
+    requests: int
+    cost: float | None
+    currency: str | None
+
+
+async def _ask_all(brief: Brief) -> tuple[list[str], str]:
+    """The methods that were recorded for, and what stopped that, if anything did."""
+    methods: list[str] = []
+    try:
+        await brief.subject(brief.plan.reference)
+        for name in brief.plan.methods:
+            methods += (await choose_live(brief))[0] if name == AUTO else [name]
+            if ask_for := METHODS[methods[-1]].record:
+                await ask_for(brief)
+    except Stopped as stopped:
+        return methods, str(stopped)
+    return methods, ""
+
+
+async def record(prepared: Prepared, path: Path) -> Recorded:
+    """The file is a copy of the run's evidence, and is written only when that is whole."""
+    plan = prepared.plan
+    with opened(prepared, RECORD) as evidence:
+        ledger = evidence.ledger
+        briefed = partial(Brief, plan=plan, prompts=prepared.prompts, alpha=plan.alpha)
+        methods, stopped = await sit(
+            prepared, evidence, lambda asker: _ask_all(briefed(asker=asker, targets=ledger.targets))
+        )
+    interrupted = bool(ledger.stop and ledger.stop.interrupted)
+    halt = ledger.halts.get(plan.reference)
+    if not interrupted:
+        if problem := halt.reason if halt else stopped:
+            raise RunError(f"Nothing was written. {problem}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_private(path, evidence.path.read_text(encoding="utf-8"))
+    account = ledger.accounts[plan.reference]
+    return Recorded(
+        run=ledger.run.id,
+        file=None if interrupted else str(path),
+        reference=plan.reference,
+        methods=methods,
+        requests=account.requests,
+        cost=round(account.cost, 10) if account.price else None,
+        currency=account.price.currency if account.price else None,
+    )

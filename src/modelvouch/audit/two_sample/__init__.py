@@ -1,0 +1,1 @@
+"""The two-sample test: sampled text from both sides, and nothing else."""

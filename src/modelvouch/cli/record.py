@@ -1,0 +1,79 @@
+"""`modelvouch record`: save the reference's answers for later audits."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from modelvouch.cli.options import (
+    ConfigOption,
+    DryRunOption,
+    JsonOption,
+    MaxContextOption,
+    MaxCostOption,
+    MethodOption,
+    PromptsOption,
+    ReferenceOption,
+    SeedOption,
+    TemperatureOption,
+    TopPOption,
+)
+from modelvouch.cli.output import ExitCode, say, show
+from modelvouch.errors import InputError
+
+
+def record(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to save them.")],
+    config: ConfigOption = None,
+    reference: ReferenceOption = None,
+    method: MethodOption = None,
+    temperature: TemperatureOption = None,
+    top_p: TopPOption = None,
+    prompts: PromptsOption = None,
+    max_context: MaxContextOption = None,
+    max_cost: MaxCostOption = None,
+    seed: SeedOption = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the latest recording.")] = False,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Save the reference's answers, for `audit --reference-file FILE`."""
+    from modelvouch.audit import recording
+    from modelvouch.audit.estimate import estimate
+    from modelvouch.audit.options import Options
+    from modelvouch.audit.preparing import prepare
+    from modelvouch.config.loading import DEFAULT_PATH, load_config
+    from modelvouch.report.terminal import estimate_report, plain
+    from modelvouch.report.text import count, money
+    from modelvouch.runs.session import run_blocking
+
+    if file.exists():
+        raise InputError(f"{file} exists. Name a new file, so that no recording is lost.")
+    options = Options(
+        recording=True,
+        reference=reference,
+        methods=method or (),
+        temperature=temperature,
+        top_p=top_p,
+        prompts=prompts,
+        max_context=max_context,
+        max_cost=max_cost,
+        seed=seed,
+        resume=resume,
+    )
+    prepared = prepare(load_config(config or DEFAULT_PATH), options)
+    if dry_run:
+        expected = estimate(prepared)
+        show(expected, estimate_report(expected), as_json=as_json)
+        return
+    say(f"Recording {prepared.plan.reference}. Ctrl-C stops, and --resume continues.")
+    done = run_blocking(recording.record(prepared, file))
+    if done.file is None:
+        say("Interrupted. To continue, run the same command with --resume.")
+        raise typer.Exit(ExitCode.INTERRUPTED)
+    cost = f", costing {money(done.cost, done.currency)}" if done.currency else ""
+    text = (
+        f"Wrote {file} for {' and '.join(done.methods)}: {count(done.requests, 'request')}{cost}."
+    )
+    show(done, plain(text), as_json=as_json)

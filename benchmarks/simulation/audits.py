@@ -12,6 +12,7 @@ from modelvouch.audit.plan import Plan
 from modelvouch.audit.preparing import request_caps
 from modelvouch.audit.prompts.source import PromptSource
 from modelvouch.audit.results import Verdict, worst
+from modelvouch.wire.chat import Reply
 
 REFERENCE = "reference"
 CONTROL = "control"
@@ -22,6 +23,7 @@ class Simulated:
     judgements: dict[str, Judgement]  # by method
     verdicts: dict[str, Verdict]  # by candidate
     requests: Counter[str]  # attempts, by endpoint
+    tokens: int  # on every endpoint
 
 
 def simulate_audit(
@@ -51,7 +53,15 @@ def simulate_audit(
     asker = LocalAsker(hosts, caps, retries=retries)
     judgements = asyncio.run(judge(plan, asker, prompts, caps))
     verdicts = {
-        name: worst([each.results[name].verdict for each in judgements.values()])
+        name: worst(
+            [each.results[name].verdict for each in judgements.values() if name in each.results]
+        )
         for name in plan.candidates
     }
-    return Simulated(judgements=judgements, verdicts=verdicts, requests=asker.requests)
+    replies = (each.outcome for each in asker.exchanges.values() if isinstance(each.outcome, Reply))
+    tokens = sum(
+        each.usage.input_tokens + each.usage.output_tokens for each in replies if each.usage
+    )
+    return Simulated(
+        judgements=judgements, verdicts=verdicts, requests=asker.requests, tokens=tokens
+    )

@@ -61,6 +61,20 @@ def _as_typed(value: object) -> object:
     return value
 
 
+def _http_url(text: str) -> str:
+    text = text.strip()
+    if VARIABLE.search(text):  # An unset variable, reported only if the endpoint is used.
+        return text
+    try:
+        url = URL(text)
+        (url.raw_host or "").encode("idna")  # Refuses an empty label, as in example..com.
+    except ValueError:  # Its message would repeat the URL, which can hold a key.
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host or " " in text:
+        raise ValueError("should be a URL such as https://api.example.com/v1")
+    return text
+
+
 AsTyped = BeforeValidator(_as_typed)
 Lowered = BeforeValidator(_lower)
 Seconds = Annotated[float, BeforeValidator(to_seconds), Field(gt=0)]
@@ -130,17 +144,7 @@ class Endpoint(Settings):
     @field_validator("base_url")
     @classmethod
     def _is_http(cls, text: str) -> str:
-        text = text.strip()
-        if VARIABLE.search(text):  # An unset variable, reported only if the endpoint is used.
-            return text
-        try:
-            url = URL(text)
-            (url.raw_host or "").encode("idna")  # Refuses an empty label, as in example..com.
-        except ValueError:  # Its message would repeat the URL, which can hold a key.
-            url = URL()
-        if url.scheme not in ("http", "https") or not url.host or " " in text:
-            raise ValueError("should be a URL such as https://api.example.com/v1")
-        return text
+        return _http_url(text)
 
     @field_validator("api_key")
     @classmethod
@@ -218,8 +222,23 @@ class AuditSettings(Settings):
         return [value] if isinstance(value, str) else value
 
 
+class WatchSettings(Settings):
+    interval: Seconds = 6 * 3600.0
+    daily_cost: Annotated[float, Field(gt=0)] | None = None
+    daily_requests: Annotated[int, Field(ge=100)] = 3000
+    false_alarms_per_month: Annotated[float, Field(ge=1e-4, le=10)] = 0.05
+    webhook: Annotated[SecretStr | None, AsTyped] = None
+    metrics_port: Annotated[int, Field(ge=0, le=65535)] | None = None
+
+    @field_validator("webhook")
+    @classmethod
+    def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
+        return url and SecretStr(_http_url(url.get_secret_value()))
+
+
 class FileSettings(Settings):
     state_dir: Path = Path(".modelvouch")
     endpoints: dict[Name, Endpoint] = Field(default_factory=dict)
     audit: AuditSettings = AuditSettings()
+    watch: WatchSettings = WatchSettings()
     openrouter: OpenRouterSettings = OpenRouterSettings()

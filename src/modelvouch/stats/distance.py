@@ -40,7 +40,7 @@ def distance_bounds(
 ) -> tuple[float, float]:
     """Bounds on the root mean square over prompts, from their estimates and sizes.
 
-    A normal approximation with the largest variance that any distributions can give.
+    A normal approximation with the largest possible variance.
     """
     mean, z = fmean(squares), NormalDist().inv_cdf(1 - risk)
     at_zero = fmean(0.5 / (n * (n - 1)) for n in sizes) / len(sizes)

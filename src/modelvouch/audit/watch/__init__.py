@@ -1,0 +1,1 @@
+"""Auditing on a schedule, and saying when an endpoint changes."""

@@ -1,0 +1,114 @@
+"""What a watch has seen. The file is all of its state, so a restart loses nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from modelvouch.audit.results import Effect, Verdict
+from modelvouch.credentials import make_private_folder, write_private
+from modelvouch.errors import InputError, RunError
+
+FORMAT = 1
+State: TypeAlias = Literal["steady", "changed", "unsure"]
+_MOST_ROUNDS = 5000
+
+
+class Point(msgspec.Struct, frozen=True, kw_only=True):
+    """One candidate in one audit."""
+
+    verdict: Verdict
+    reason: str
+    findings: list[str]
+    method: str | None = None
+    effect: Effect | None = None
+    tolerance: float | None = None
+
+
+class Round(msgspec.Struct, frozen=True, kw_only=True):
+    """One audit. A confirming one repeats the fails of the one before."""
+
+    at: datetime
+    run: str
+    confirming: bool
+    requests: dict[str, int]
+    cost: float
+    points: dict[str, Point]
+
+
+class Alert(msgspec.Struct, kw_only=True):
+    at: datetime
+    run: str
+    endpoint: str
+    state: State
+    findings: list[str]
+    reason: str
+    delivered: bool = False
+
+
+class History(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    rounds: list[Round] = []
+    alerts: list[Alert] = []
+
+    def state(self, name: str) -> State:
+        return next(
+            (each.state for each in reversed(self.alerts) if each.endpoint == name), "steady"
+        )
+
+    def points(self, name: str) -> list[tuple[Round, Point]]:
+        return [(each, each.points[name]) for each in self.rounds if name in each.points]
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({name for each in self.rounds for name in each.points})
+
+    def cost_on(self, day: date) -> float:
+        return sum(each.cost for each in self.rounds if each.at.date() == day)
+
+    def requests_on(self, day: date, name: str) -> int:
+        return sum(each.requests.get(name, 0) for each in self.rounds if each.at.date() == day)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def read_history(folder: Path) -> History:
+    path = folder / "history.json"
+    if not path.exists():
+        return History()
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
+            raise InputError(f"{path} has history format {found}. Upgrade modelvouch.")
+        return msgspec.json.decode(text, type=History)
+    except (ValueError, RecursionError):
+        raise InputError(
+            f"{path} is damaged. Restore it, or remove {folder} to start anew."
+        ) from None
+
+
+def save_history(folder: Path, history: History) -> None:
+    del history.rounds[:-_MOST_ROUNDS]
+    write_private(folder / "history.json", msgspec.json.encode(history).decode())
+
+
+@contextmanager
+def watching_alone(folder: Path) -> Iterator[None]:
+    make_private_folder(folder)
+    lock = FileLock(folder / "history.lock", timeout=0, mode=0o600)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise RunError(
+            f"Another watch is using {folder}. Stop it, or set another state_dir."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

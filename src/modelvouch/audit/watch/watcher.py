@@ -1,0 +1,191 @@
+"""Running the audits that are due, within the day's budget."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, time, timedelta
+from pathlib import Path
+
+import msgspec
+
+from modelvouch.audit.options import Options
+from modelvouch.audit.preparing import Prepared, prepare
+from modelvouch.audit.results import CandidateResult
+from modelvouch.audit.running import execute
+from modelvouch.audit.watch import changes
+from modelvouch.audit.watch.history import History, Point, Round, read_history, save_history
+from modelvouch.clock import Clock
+from modelvouch.config.loading import Config
+from modelvouch.config.settings import WatchSettings
+from modelvouch.errors import InputError
+from modelvouch.runs.evidence import FILE_NAME, read_evidence
+from modelvouch.runs.ledger import Ledger
+from modelvouch.runs.session import run_blocking
+from modelvouch.telemetry import webhooks
+
+_FEWEST_REQUESTS = 60
+_RUNS_KEPT = 30
+# A job that cron starts a little earlier than the last must still count as due.
+_SLACK = timedelta(seconds=30)
+
+
+def watch_folder(config: Config) -> Path:
+    return config.state_dir / "watch"
+
+
+@dataclass
+class Watcher:
+    config: Config
+    options: Options
+    settings: WatchSettings
+    tell: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self.folder = watch_folder(self.config)
+        self.history: History = read_history(self.folder)
+        self.risk = changes.risk_per_audit(
+            self.settings.false_alarms_per_month, self.settings.interval
+        )
+        self.planned = self._prepare(replace(self.options, max_cost=self.settings.daily_cost))
+
+    @property
+    def due(self) -> datetime:
+        """When the next audit is, if the budget allows one then."""
+        now = Clock().now()
+        scheduled = [each.at for each in self.history.rounds if not each.confirming]
+        interval = timedelta(seconds=self.settings.interval)
+        due = now if self._suspects or not scheduled else scheduled[-1] + interval
+        if self._allowance(self.planned.plan.candidates) is None:
+            due = max(due, datetime.combine(now.date() + timedelta(days=1), time(), now.tzinfo))
+        return due
+
+    def catch_up(self) -> bool:
+        """Do all that is due. False if that was interrupted."""
+        if (cut_off := self._unfinished()) or self.due <= Clock().now() + self._slack:
+            if not self._audit(cut_off):
+                return False
+            if self._suspects and self._allowance(self._suspects) and not self._audit(None):
+                return False
+        self._deliver()
+        return True
+
+    @property
+    def _suspects(self) -> list[str]:
+        return [n for n in changes.suspects(self.history) if n in self.planned.plan.candidates]
+
+    @property
+    def _slack(self) -> timedelta:
+        return min(_SLACK, timedelta(seconds=self.settings.interval / 100))
+
+    def _prepare(self, options: Options) -> Prepared:
+        prepared = prepare(replace(self.config, state_dir=self.folder), options)
+        return replace(prepared, plan=msgspec.structs.replace(prepared.plan, alpha=self.risk))
+
+    def _allowance(self, names: Sequence[str]) -> Options | None:
+        """What is left of today's budget, if that is worth an audit."""
+        today, settings = Clock().now().date(), self.settings
+        requests = min(settings.daily_requests - self.history.requests_on(today, n) for n in names)
+        money = (
+            None
+            if settings.daily_cost is None
+            else settings.daily_cost - self.history.cost_on(today)
+        )
+        # An audit that ran out of money leaves less than one request's worth.
+        if requests < _FEWEST_REQUESTS or (
+            money is not None and money <= (settings.daily_cost or 0) / 20
+        ):
+            return None
+        usual = self.planned.limits.max_requests[names[0]]
+        return replace(
+            self.options,
+            candidates=names,
+            max_requests=requests if requests < usual else None,
+            max_cost=money,
+        )
+
+    def _unfinished(self) -> Path | None:
+        known = {each.run for each in self.history.rounds}
+        runs = sorted(self.folder.glob(f"runs/*/{FILE_NAME}"))
+        newest = max(known, default="")[:-4]
+        return next(
+            (p for p in runs if p.parent.name not in known and p.parent.name >= newest), None
+        )
+
+    def _audit(self, cut_off: Path | None) -> bool:
+        suspects = self._suspects
+        names = suspects or self.planned.plan.candidates
+        try:
+            resuming = cut_off and replace(self.options, candidates=names, resume=str(cut_off))
+            if not (options := resuming or self._allowance(names)):
+                return True
+            audited = run_blocking(execute(self._prepare(options)))
+        except InputError as error:
+            if cut_off is None:
+                raise
+            self.tell(f"Giving up the run that was cut off. {error}")
+            self._abandon(cut_off)
+            return True
+        if audited.result.status == "interrupted":
+            return False
+        points = {each.name: _point(each) for each in audited.result.candidates}
+        self._add(audited.ledger, points, confirming=bool(suspects))
+        verdicts = ", ".join(f"{name} {point.verdict}" for name, point in points.items())
+        self.tell(
+            f"{audited.result.started:%F %H:%M} UTC{' (confirming)' * bool(suspects)}: {verdicts}"
+        )
+        return True
+
+    def _abandon(self, path: Path) -> None:
+        try:
+            self._add(read_evidence(path), {}, confirming=True)
+        except InputError:  # It ends before its first request, or cannot be read.
+            path.rename(path.with_suffix(".damaged"))
+
+    def _add(self, ledger: Ledger, points: dict[str, Point], *, confirming: bool) -> None:
+        history = self.history
+        history.rounds.append(
+            Round(
+                at=ledger.start.at,
+                run=ledger.run.id,
+                confirming=confirming,
+                requests={name: account.requests for name, account in ledger.accounts.items()},
+                cost=ledger.committed_cost,
+                points=points,
+            )
+        )
+        for alert in changes.new_alerts(history):
+            alert.delivered = self.settings.webhook is None
+            history.alerts.append(alert)
+            self.tell(changes.describe(alert))
+        save_history(self.folder, history)
+        kept = {alert.run for alert in history.alerts}
+        for old in history.rounds[-_RUNS_KEPT - 1 : -_RUNS_KEPT]:
+            if old.run not in kept:
+                shutil.rmtree(self.folder / "runs" / Path(old.run).name, ignore_errors=True)
+
+    def _deliver(self) -> None:
+        """In order, and again later until the receiver takes them."""
+        webhook = self.settings.webhook
+        for alert in self.history.alerts:
+            if webhook and not alert.delivered:
+                event = {"format": 1, **msgspec.to_builtins(alert)}
+                del event["delivered"]
+                posting = webhooks.post(webhook.get_secret_value(), changes.describe(alert), event)
+                if problem := run_blocking(posting):
+                    self.tell(f"Warning: the webhook failed ({problem}). It will be tried again.")
+                    return
+                alert.delivered = True
+                save_history(self.folder, self.history)
+
+
+def _point(candidate: CandidateResult) -> Point:
+    measured = [(name, each) for name, each in candidate.methods.items() if each.effect]
+    name, method = measured[0] if measured else (None, None)
+    return Point(
+        verdict=candidate.verdict,
+        reason=" ".join([candidate.reason, *(each.summary for each in candidate.findings)]),
+        findings=[each.kind for each in candidate.findings],
+        method=name,
+        effect=method.effect if method else None,
+        tolerance=method.tolerance if method else None,
+    )

@@ -1,0 +1,130 @@
+"""`modelvouch watch`: audit on a schedule, and say when an endpoint changes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from modelvouch.cli.options import (
+    AcceptOption,
+    ConfigOption,
+    JsonOption,
+    MaxContextOption,
+    MethodOption,
+    PromptsOption,
+    ReferenceOption,
+    ToleranceOption,
+)
+from modelvouch.cli.output import ExitCode, Forms, say, show
+
+# An undelivered alert is tried again this often.
+_LONGEST_SLEEP_SECONDS = 300
+
+
+def watch(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Default: the config's.")
+    ] = None,
+    config: ConfigOption = None,
+    reference: ReferenceOption = None,
+    method: MethodOption = None,
+    tolerance: ToleranceOption = None,
+    prompts: PromptsOption = None,
+    max_context: MaxContextOption = None,
+    accept: AcceptOption = None,
+    interval: Annotated[str | None, Option(metavar="TIME", help="Default: 6h.")] = None,
+    daily_cost: Annotated[float | None, Option(metavar="AMOUNT", help="Needs prices.")] = None,
+    daily_requests: Annotated[
+        int | None, Option(metavar="N", help="For each candidate. Default: 3000.")
+    ] = None,
+    false_alarms_per_month: Annotated[
+        float | None, Option(metavar="RATE", help="Default: 0.05.")
+    ] = None,
+    webhook: Annotated[str | None, Option(metavar="URL", help="Where to post alerts.")] = None,
+    metrics_port: Annotated[int | None, Option(metavar="PORT", help="For Prometheus.")] = None,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep this history page current.")
+    ] = None,
+    once: Annotated[bool, Option("--once", help="Do what is due and exit, for cron.")] = False,
+    status: Annotated[bool, Option("--status", help="Show the history, and send nothing.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Audit on a schedule, and alert when an endpoint changes."""
+    import time
+    from contextlib import ExitStack
+
+    from modelvouch.audit.options import Options
+    from modelvouch.audit.watch.history import History, read_history, watching_alone
+    from modelvouch.audit.watch.metrics import serve_metrics
+    from modelvouch.audit.watch.watcher import Watcher, watch_folder
+    from modelvouch.clock import Clock
+    from modelvouch.config.documents import validate
+    from modelvouch.config.loading import DEFAULT_PATH, load_config
+    from modelvouch.config.settings import WatchSettings
+    from modelvouch.credentials import write_private
+    from modelvouch.report.history import history_page, history_report
+
+    def draw(history: History) -> None:
+        if html:
+            write_private(html, history_page(history))
+
+    def finish(history: History) -> None:
+        draw(history)
+        states = {name: history.state(name) for name in history.names}
+        document = {
+            "format": 1,
+            "states": states,
+            "rounds": history.rounds,
+            "alerts": history.alerts,
+        }
+        show(document, history_report(history), as_json=as_json)
+        if "changed" in states.values():
+            raise typer.Exit(ExitCode.FAIL)
+        raise typer.Exit(ExitCode.INCONCLUSIVE if "unsure" in states.values() else ExitCode.PASS)
+
+    Forms(html=html).check(prompts, config or DEFAULT_PATH)
+    loaded = load_config(config or DEFAULT_PATH)
+    if status:
+        finish(read_history(watch_folder(loaded)))
+    flags = {
+        "interval": interval,
+        "daily_cost": daily_cost,
+        "daily_requests": daily_requests,
+        "false_alarms_per_month": false_alarms_per_month,
+        "webhook": webhook,
+        "metrics_port": metrics_port,
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
+    settings = validate(
+        WatchSettings, loaded.settings.watch.model_dump() | given, source="The flags"
+    )
+    options = Options(
+        candidates=names or (),
+        reference=reference,
+        methods=method or (),
+        tolerance=tolerance,
+        prompts=prompts,
+        max_context=max_context,
+        accept=accept or (),
+    )
+    with ExitStack() as stack:
+        stack.enter_context(watching_alone(watch_folder(loaded)))
+        watcher = Watcher(loaded, options, settings, say)
+        if settings.metrics_port is not None and not once:
+            port = stack.enter_context(serve_metrics(watcher.history, settings.metrics_port))
+            say(f"Metrics at http://127.0.0.1:{port}/metrics")
+        say(
+            f"Watching {', '.join(watcher.planned.plan.candidates)}, with at most "
+            f"{settings.false_alarms_per_month:g} false alarms a month on average."
+        )
+        told = None
+        while watcher.catch_up():
+            if (due := watcher.due) != told:
+                say(f"The next audit is at {(told := due):%F %H:%M} UTC.")
+                draw(watcher.history)
+            if once:
+                finish(watcher.history)
+            time.sleep(min(_LONGEST_SLEEP_SECONDS, max(0.0, (due - Clock().now()).total_seconds())))
+    say("Interrupted. The audit that was under way continues at the next start.")
+    raise typer.Exit(ExitCode.INTERRUPTED)

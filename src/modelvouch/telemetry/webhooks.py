@@ -1,0 +1,34 @@
+"""Posting an event to a URL. The URL often is the secret, so no message repeats it."""
+
+import html
+from collections.abc import Mapping
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+_TIMEOUT = aiohttp.ClientTimeout(total=10)
+
+
+def payload(url: str, text: str, event: Mapping[str, Any]) -> dict[str, Any]:
+    """Chat robots each want their own shape. Anything else gets the event, with Slack's `text`."""
+    text = html.escape(text, quote=False)  # All of them read <…> as a link or a mention.
+    host = URL(url).host
+    if host in ("open.feishu.cn", "open.larksuite.com"):
+        return {"msg_type": "text", "content": {"text": text}}
+    if host in ("oapi.dingtalk.com", "qyapi.weixin.qq.com"):
+        return {"msgtype": "text", "text": {"content": text}}
+    return {**event, "text": text}
+
+
+async def post(url: str, text: str, event: Mapping[str, Any]) -> str | None:
+    """Why it was not delivered, if it was not."""
+    is_local = URL(url).host in ("localhost", "127.0.0.1", "::1")
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=_TIMEOUT, trust_env=not is_local) as session,
+            session.post(url, json=payload(url, text, event), allow_redirects=False) as response,
+        ):
+            return None if response.status < 300 else f"HTTP {response.status}"
+    except (aiohttp.ClientError, OSError) as error:
+        return type(error).__name__

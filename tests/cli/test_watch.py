@@ -1,0 +1,146 @@
+"""Watching simulated hosts over days that pass at once."""
+
+import json
+import signal
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from threading import Thread
+from urllib.request import urlopen
+
+import pytest
+
+from modelvouch.clock import Clock
+from tests.runs.world import FOREVER
+
+SECRET_PATH = "/hooks/T0123SECRET"
+
+
+@pytest.fixture
+def receiver():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.taken += [body] * (server.status == 200)
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.taken, server.status = [], 200
+        Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def later(world, run, receiver, monkeypatch):
+    """Let hours pass, then start `watch --once` afresh, as cron would."""
+    world.add("host")
+    world.config["watch"] = {"webhook": f"http://127.0.0.1:{receiver.server_port}{SECRET_PATH}"}
+    now = [Clock().now().replace(hour=0, minute=30)]
+
+    def tick(self):
+        now[0] += timedelta(milliseconds=10)
+        return now[0]
+
+    monkeypatch.setattr(Clock, "now", tick)
+
+    def later(hours, *flags):
+        now[0] += timedelta(hours=hours)
+        return run("watch", "--once", *flags)
+
+    return later
+
+
+@pytest.fixture
+def story(world, later, receiver):
+    """A host changes on the second day while the webhook is down, and is put right on the third."""
+    host, runs = world.hosts["host"], [later(0), later(6)]
+    host.change(weight_noise=2)
+    receiver.status = 500
+    runs += [later(24)]
+    receiver.status = 200
+    runs += [later(1), later(6)]
+    host.change(weight_noise=0)
+    return [*runs, later(24), later(6, "--html", "history.html")]
+
+
+def test_a_change_is_confirmed_and_announced_once_and_so_is_the_recovery(story, receiver, page):
+    assert [each.exit_code for each in story] == [0, 0, 1, 1, 1, 1, 0]
+    assert "(confirming): host fail" in story[2].stderr
+    assert "the webhook failed (HTTP 500)" in story[2].stderr
+    assert not any(SECRET_PATH in each.output for each in story)
+    assert [(each["endpoint"], each["state"]) for each in receiver.taken] == [
+        ("host", "changed"),
+        ("host", "steady"),
+    ]
+    assert "failed two audits in a row" in receiver.taken[0]["text"]
+    assert "··XXX··" in story[-1].stdout
+
+    page.goto(Path("history.html").resolve().as_uri())
+    verdicts = [each.get_attribute("class") for each in page.locator("figure g").all()]
+    assert verdicts == ["pass"] * 2 + ["fail"] * 3 + ["pass"] * 2
+
+
+def test_one_fail_alone_is_no_alarm(world, later, receiver):
+    host = world.hosts["host"]
+    host.change(weight_noise=2)
+    reference = world.hosts["reference"]
+    answer = reference.answer
+
+    def mending(query):
+        if len(list(Path(".modelvouch/watch/runs").iterdir())) > 1:
+            host.change(weight_noise=0)
+        return answer(query)
+
+    reference.answer = mending
+    done = later(0)
+    assert "X·" in done.stdout
+    assert (done.exit_code, receiver.taken) == (0, [])
+
+
+def test_a_lasting_outage_is_announced_as_that(world, later, receiver):
+    world.hosts["host"].change(api_key="another")
+    assert [later(6).exit_code for _ in range(3)] == [0, 0, 3]
+    assert [each["state"] for each in receiver.taken] == ["unsure"]
+
+
+def test_nothing_is_sent_before_it_is_due_or_past_the_days_budget(world, later):
+    world.set_all(price={"input": 10, "output": 10})
+    flags = ("--interval", "1h", "--daily-cost", "0.1", "--json")
+    later(0, *flags)
+    paid = world.received()
+    later(0.5, *flags)
+    assert world.received() == paid
+    for _ in range(6):
+        rounds = json.loads(later(1, *flags).stdout)["rounds"]
+    assert 0.09 < sum(each["cost"] for each in rounds) <= 0.1
+    assert len(rounds) < 7
+    assert len(json.loads(later(24, *flags).stdout)["rounds"]) == len(rounds) + 1
+
+
+def test_a_killed_watch_finishes_its_audit_and_serves_metrics(world, spawn):
+    world.add("host")
+    host = world.hosts["host"]
+    host.after[5] = lambda: (
+        host.change(latency_seconds=FOREVER),
+        first.send_signal(signal.SIGKILL),
+    )
+    first = spawn("watch")
+    first.communicate(timeout=60)
+    host.change(latency_seconds=0)
+
+    second = spawn("watch", "--metrics-port", "0")
+    url = second.stderr.readline().split()[-1]
+    assert any(line.startswith("The next audit") for line in second.stderr)
+    assert len(list(Path(".modelvouch/watch/runs").iterdir())) == 1
+    with urlopen(url) as response:
+        metrics = response.read().decode()
+    assert 'modelvouch_watch_state{endpoint="host",state="steady"} 1.0' in metrics
+    assert 'modelvouch_watch_effect{endpoint="host",method="divergence"} 0.0' in metrics
+    assert "Another watch is using" in spawn("watch").communicate(timeout=60)[1]
+    second.send_signal(signal.SIGINT)
+    assert second.wait(60) == 130

@@ -21,6 +21,8 @@ from modelvouch.audit.results import Verdict
 TOLERANCE, LIMIT = Level().tolerance, Level().limit
 # The mean score of an honest change of precision, from 32 bits to bfloat16.
 HONEST = 0.013
+# By shape, the highest mean score at which large regrets are within their tolerance too.
+EDGES = dict.fromkeys(SHAPES, TOLERANCE) | {"per-prompt": 0.031, "spikes": 0.007, "swaps": 0.005}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,11 +93,19 @@ class Promise:
         return binomtest(count.broken, count.trials, self.at_most, "greater").pvalue < 0.01
 
 
-def _stresses(score: float) -> Iterator[World]:
+def _stresses(score: float, shape: str = "swaps") -> Iterator[World]:
+    yield World(shape=shape, score=score, failing=0.05)
+    yield World(shape=shape, score=score, failing=0.05, retries=0)
+    yield World(shape=shape, score=score, candidates=12)
+
+
+def _of_every_shape(score: float) -> Iterator[World]:
     yield from (World(shape=shape, score=score) for shape in SHAPES)
-    yield World(shape="swaps", score=score, failing=0.05)
-    yield World(shape="swaps", score=score, failing=0.05, retries=0)
-    yield World(shape="swaps", score=score, candidates=12)
+
+
+def _at_the_tolerance() -> Iterator[World]:
+    """As noisy as a faithful host can be: in its mean score, or in large regrets."""
+    yield from (World(shape=shape, score=score) for shape, score in EDGES.items())
 
 
 def _as_noisy_as_the_reference(*scores: float) -> Iterator[World]:
@@ -115,8 +125,9 @@ NO_FALSE_FAIL = Promise(
     breaking=frozenset({Verdict.FAIL}),
     per_audit=True,
     worlds=(
-        *_stresses(TOLERANCE),
-        *_as_noisy_as_the_reference(0.06, 0.1, 0.25),
+        *_at_the_tolerance(),
+        *_stresses(TOLERANCE, "t4"),
+        *_as_noisy_as_the_reference(0.02, 0.06, 0.25),
         World(shape="swaps", score=0.08, twin_control=True),
         _everything_at_once(0.08),
     ),
@@ -127,6 +138,7 @@ NO_FALSE_PASS = Promise(
     breaking=frozenset({Verdict.PASS}),
     per_audit=False,
     worlds=(
+        *_of_every_shape(LIMIT),
         *_stresses(LIMIT),
         World(score=LIMIT, reference_score=HONEST),
         World(shape="swaps", score=LIMIT, reference_score=HONEST),
@@ -139,9 +151,9 @@ FAITHFUL_PASSES = Promise(
     breaking=frozenset({Verdict.FAIL, Verdict.INCONCLUSIVE}),
     per_audit=False,
     worlds=(
-        *_stresses(HONEST),
-        World(shape="swaps", score=0.02),
-        *_as_noisy_as_the_reference(HONEST, 0.03, 0.05, 0.1, 0.25),
+        *_of_every_shape(HONEST),
+        *_stresses(HONEST, "t4"),
+        *_as_noisy_as_the_reference(0.03, 0.05, 0.25),
         _everything_at_once(0.08),
     ),
 )

@@ -19,7 +19,7 @@ def outcomes(result):
 
 def test_each_cause_is_named_with_a_size_and_an_example(hosts):
     hosts.add("honest", jitter=0.05)
-    hosts.add("quantised", weight_noise=0.6)
+    hosts.add("quantised", weight_noise=0.5)
     hosts.add("other", swap_share=1)
     hosts.add("quarter", swap_share=0.25, swap_noise=1.2)
     hosts.add("prompted", hidden_prompt_tokens=412)

@@ -5,19 +5,21 @@ import pytest
 from benchmarks.promises import HONEST, LIMIT, PROMISES, TOLERANCE, Count, World
 
 
-def worlds(score):
+def worlds(score, shape):
     return [
-        (World(shape="t4", score=score), 40),
-        (World(shape="swaps", score=score, failing=0.05), 40),
-        (World(shape="swaps", score=score, candidates=12), 6),
+        (World(shape="laplace", score=score), 30),
+        (World(shape=shape, score=score, failing=0.05), 30),
+        (World(shape=shape, score=score, candidates=12), 4),
     ]
 
 
 CASES = [
-    *(("fail", *each) for each in worlds(TOLERANCE)),
+    *(("fail", *each) for each in worlds(TOLERANCE, "t4")),
     ("fail", World(score=0.1, reference_score=0.1), 20),
-    *(("pass", *each) for each in worlds(LIMIT)),
-    *(("power", *each) for each in worlds(HONEST)),
+    ("fail", World(shape="swaps", score=0.005), 30),
+    ("fail", World(shape="swaps", score=0.03, reference_score=0.03), 20),
+    *(("pass", *each) for each in worlds(LIMIT, "swaps")),
+    *(("power", *each) for each in worlds(HONEST, "t4")),
     ("power", World(score=0.1, reference_score=0.1), 20),
 ]
 

@@ -54,7 +54,7 @@ class Guesser:
     """Learns from one prompt's answers so far to tell which side gave the next.
 
     Its payoff lies within ±1, and by the Cauchy-Schwarz inequality averages at most the distance.
-    So a bet that the payoff beats a tolerance is fair, or worse, wherever the distance is within it.
+    So a bet that the payoff beats a tolerance is at best fair while the distance is within it.
     """
 
     def __init__(self) -> None:

@@ -24,8 +24,9 @@ _REPEATS = 8
 _SCALES = 0.02 * 1.15 ** np.arange(42)
 _SHARES = np.arange(1, 96) / 100
 _QUIET, _LOUD = 0.2, 0.6
-# Scales in nats, with a gap where the data of one model cannot speak for another.
-_ROUNDING_BELOW, _OTHER_MODEL_ABOVE = 1.25, 1.5
+# Scales in nats. Between them lie both a small model's 4-bit weights and its larger sibling.
+_ROUNDING_BELOW, _OTHER_MODEL_ABOVE = 1.0, 4.2
+_MOST_SWAPPED = 0.7
 _DECISIVE_NATS = 5.0
 _95_PERCENT_NATS = 1.92
 
@@ -94,24 +95,33 @@ def name_cause(samples: Sequence[Sample], recurs: bool | None, examples: list[Ex
     noise = _peak("noise on margins, in nats", _SCALES, likelihoods.sum(axis=0))
     size = f"noise of about {noise.estimate:.2f} nats ({noise.low:.2f}–{noise.high:.2f})"
     if noise.estimate < _ROUNDING_BELOW:
-        like = "8-bit" if noise.estimate < 0.4 else "4-bit or 5-bit"
-        summary = f"Likely lower precision: {size} on every request, as {like} weights give."
+        summary = f"Likely lower precision: {size} on every request."
         return finding(Kind.LOWER_PRECISION, summary, noise)
-    if noise.estimate > _OTHER_MODEL_ABOVE:
-        summary = f"Likely another model: {size} on every request, more than 4-bit weights give."
+    counts_differ = len(_excesses(samples)) > 3
+    if noise.estimate > _OTHER_MODEL_ABOVE or counts_differ:
+        how = (
+            "and it counts tokens differently" if counts_differ else "more than 4-bit weights give"
+        )
+        summary = f"Likely another model: {size} on every request, {how}."
         return finding(Kind.DIFFERENT_MODEL, summary, noise)
     return finding(
-        Kind.UNEXPLAINED, f"{unsure}Heavy quantisation and a related model both give {size}.", noise
+        Kind.UNEXPLAINED,
+        f"{unsure}Heavy quantisation and a related model can both give {size}.",
+        noise,
+    )
+
+
+def _excesses(samples: Sequence[Sample]) -> Counter[int]:
+    """How many more prompt tokens it counts than the reference."""
+    return Counter(
+        sample.reply.usage.input_tokens - sample.prompt.reply.usage.input_tokens
+        for sample in samples
+        if sample.reply.usage and sample.prompt.reply.usage
     )
 
 
 def _added_tokens(samples: Sequence[Sample]) -> int:
-    excesses = [
-        sample.reply.usage.input_tokens - sample.prompt.reply.usage.input_tokens
-        for sample in samples
-        if sample.reply.usage and sample.prompt.reply.usage
-    ]
-    match Counter(excesses).most_common():
+    match _excesses(samples).most_common():
         case [(excess, times)] if excess > 0 and times > 1:
             return excess
     return 0
@@ -158,7 +168,8 @@ def _mixture(likelihoods: Floats) -> Effect | None:
     by_share = mixed.sum(axis=0).max(axis=(0, 1))
     if by_share.max() < likelihoods.sum(axis=0).max() + _DECISIVE_NATS:
         return None
-    return _peak("share of requests", _SHARES, by_share)
+    share = _peak("share of requests", _SHARES, by_share)
+    return share if share.estimate <= _MOST_SWAPPED else None
 
 
 def _peak(name: str, grid: Floats, log_likelihood: Floats) -> Effect:

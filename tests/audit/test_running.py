@@ -20,7 +20,8 @@ from modelvouch.simulator import Faults, SimulatedHost, serve_in_thread
 
 def settings(folder, names, url="http://127.0.0.1/v1", **more):
     endpoints = {name: {"base_url": url, "model": name, **more} for name in names}
-    return {"state_dir": str(folder), "endpoints": endpoints, "audit": {"reference": "reference"}}
+    defaults = {"reference": "reference", "methods": "divergence"}
+    return {"state_dir": str(folder), "endpoints": endpoints, "audit": defaults}
 
 
 def toy_hosts(**faults):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.endpoints.router import MODEL
 
-QUICK = ("--tolerance", "0.2", "--max-requests", "30", "--seed", "1")
+QUICK = ("--method", "divergence", "--tolerance", "0.2", "--max-requests", "30", "--seed", "1")
 
 
 @pytest.fixture

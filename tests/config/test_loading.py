@@ -8,7 +8,14 @@ import msgspec
 import pytest
 
 from modelvouch.config.loading import load_config
-from modelvouch.config.settings import AuditSettings, Endpoint, FileSettings, Price, Quota
+from modelvouch.config.settings import (
+    AuditSettings,
+    Endpoint,
+    FileSettings,
+    Price,
+    Quota,
+    WatchSettings,
+)
 from modelvouch.endpoints.profiles import PROFILES
 from modelvouch.wire.failures import FailureKind
 
@@ -38,7 +45,7 @@ def test_the_way_a_file_is_saved_does_not_matter(load, text):
 
 
 def test_the_docs_name_every_setting_and_their_example_loads(load):
-    models = (FileSettings, Endpoint, Price, Quota, AuditSettings)
+    models = (FileSettings, Endpoint, Price, Quota, AuditSettings, WatchSettings)
     names = [*(name for model in models for name in model.model_fields), *PROFILES, *FailureKind]
     assert [name for name in names if f"{name}`" not in PAGE] == []
     assert load(start=re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1]).settings.endpoints

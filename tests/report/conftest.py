@@ -35,4 +35,6 @@ def result(tmp_path_factory):
         endpoints["official"]["price"] = {"input": 2, "output": 8}
         endpoints["cheap"]["price"] = {"input": 10, "output": 30, "currency": "CNY"}
         config = {"state_dir": tmp_path_factory.mktemp("state"), "endpoints": endpoints}
-        return audit(config, reference="official", rank=True, max_requests=55, seed=1)
+        return audit(
+            config, reference="official", methods="divergence", rank=True, max_requests=55, seed=1
+        )

@@ -51,7 +51,6 @@ async def test_thinking_comes_as_a_block(client, host):
     [
         ({"extra_headers": {"anthropic-version": anthropic.omit}}, "anthropic-version"),
         ({"max_tokens": anthropic.omit, "timeout": 5}, "max_tokens"),
-        ({"stream": True}, "stream"),
     ],
 )
 async def test_a_bad_request_is_named(client, settings, named):
@@ -75,3 +74,18 @@ async def test_errors_have_anthropics_shape(client, host, faults, status, kind):
     error = caught.value
     assert (error.status_code, error.body["type"]) == (status, "error")
     assert error.body["error"]["type"] == kind
+
+
+@pytest.mark.parametrize(
+    "tools", [[], [{"name": "find_river", "input_schema": {"type": "object"}}]]
+)
+async def test_a_stream_adds_up_to_the_whole_message(client, tools):
+    settings = {"model": "toy", "messages": MESSAGES, "max_tokens": 30, "tools": tools}
+    async with client.messages.stream(**settings, extra_body={"temperature": 0}) as stream:
+        streamed = await stream.get_final_message()
+    whole = await create(client, tools=tools)
+    fields = {"type", "text", "name", "input"}
+    assert streamed.content[0].model_dump(include=fields) == whole.content[0].model_dump(
+        include=fields
+    )
+    assert (streamed.stop_reason == "tool_use") == bool(tools)

@@ -62,8 +62,6 @@ async def test_models_are_listed_and_others_are_not_found(client):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"stream": True},
-        {"tools": [{"type": "function", "function": {"name": "f"}}]},
         {"n": 2},
         {"temperature": -1},
         {"max_tokens": 0},
@@ -158,3 +156,28 @@ async def test_latency_holds_a_request_without_queueing_the_next(client, host, s
     assert (await chat(client)).choices
     assert not delayed.done()
     delayed.cancel()
+
+
+async def test_a_stream_has_the_whole_answers_text(client):
+    chunks = [each async for each in await chat(client, stream=True)]
+    text = "".join(each.choices[0].delta.content or "" for each in chunks)
+    assert text == (await chat(client)).choices[0].message.content
+    assert chunks[-1].usage.completion_tokens > 0
+
+
+async def test_a_tool_that_the_user_hints_at_is_called(client):
+    schema = {"type": "object", "properties": {"count": {"type": "integer"}}}
+    tools = [{"type": "function", "function": {"name": "list_rivers", "parameters": schema}}]
+    [call] = (await chat(client, tools=tools)).choices[0].message.tool_calls
+    assert (call.function.name, call.function.arguments) == ("list_rivers", '{"count": 1}')
+
+
+async def test_a_plain_prompt_is_continued(client):
+    settings = {
+        "model": "toy",
+        "prompt": MESSAGES[0]["content"],
+        "temperature": 0,
+        "max_tokens": 48,
+    }
+    completion = await client.completions.create(**settings)
+    assert completion.choices[0].text == (await chat(client)).choices[0].message.content

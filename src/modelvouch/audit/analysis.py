@@ -36,6 +36,7 @@ METHODS: Mapping[str, Method] = {
     "checks": CHECKS,
 }
 _CHECKS_SHARE_OF_RISK = 0.04
+_USUAL_CHECKS = 110  # requests to a faithful host
 
 
 def possible_methods(name: str) -> list[Method]:
@@ -64,7 +65,8 @@ async def judge(
     defaults, cap = default_budgets(plan), max_requests[plan.candidates[0]]
     for_checks = defaults.pop("checks", 0)
     needed = sum(defaults.values()) or 1
-    share = max(cap - for_checks, min(cap, needed)) / needed
+    reserved = _USUAL_CHECKS if for_checks and cap >= 2 * _USUAL_CHECKS else 0
+    share = max(cap - for_checks, min(cap - reserved, needed)) / needed
     checks_risk = plan.alpha * _CHECKS_SHARE_OF_RISK * bool(for_checks)
     judgements: dict[str, Judgement] = {}
     for name in plan.methods:

@@ -69,6 +69,9 @@ def rule(
     results: Mapping[str, MethodResult], findings: Sequence[Finding], *, has_reference: bool
 ) -> tuple[Verdict, str]:
     """The verdict, and its reason."""
+    checks = results["checks"].checks if "checks" in results else []
+    if len(results) > 1 and checks and all(each.verdict == "not_tested" for each in checks):
+        results = {name: each for name, each in results.items() if name != "checks"}
     verdict = worst([each.verdict for each in results.values()])
     reasons = [each.reason for each in results.values() if each.verdict is verdict]
     if verdict is Verdict.FAIL and findings and all(each.accepted for each in findings):

@@ -30,4 +30,7 @@ audit:
   # candidates: [reseller]      # default: every other endpoint
   # tolerance: same-precision   # or 8-bit, or a number
   # control: another-endpoint   # a second host that you know to be honest
-  # temperature: 1              # for --method afl and --method efl
+  # max_context: 32000          # the longest prompt that the checks send
+  # accept: [model_name_mismatch]   # findings that fail no one
+
+# watch: {interval: 6h, daily_cost: 1.0}   # for `modelvouch watch`

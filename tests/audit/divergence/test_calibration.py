@@ -14,14 +14,14 @@ from modelvouch.audit.divergence.script import read_script
 from modelvouch.audit.prompts.source import shuffle_prompts
 from tests.audit.divergence.replies import answer, step
 
-RISK = 0.05 / 4
+RISK = 0.05 / 5
 MARGINS = (0.4, 1.0, 0.7, 2.0, 1.5, 3.0)
 PROMPT = SimpleNamespace(script=read_script(answer(*(step("a", {"b": m}) for m in MARGINS))))
 
 
-def samples(*regrets, length=PROMPTS):
+def samples(*regrets, length=PROMPTS, prompt=PROMPT):
     repeated = np.resize(regrets, length)
-    return [SimpleNamespace(prompt=PROMPT, departure=Departure(each)) for each in repeated]
+    return [SimpleNamespace(prompt=prompt, departure=Departure(each)) for each in repeated]
 
 
 def file_of(population, length):
@@ -46,7 +46,8 @@ def test_large_flips_raise_the_tolerance_above_their_rate():
 
 
 def test_many_small_flips_and_a_few_large_raise_both():
-    level = widen(Level(), samples(5.0, *[0.45] * 29), RISK)
+    wide = SimpleNamespace(script=read_script(answer(*[step("a", {"b": 1.5})] * 12)))
+    level = widen(Level(), samples(5.0, *[0.45] * 29, prompt=wide), RISK)
     assert level.floor == 0.5
     assert 0.05 < level.tolerance < 0.2
 

@@ -45,7 +45,7 @@ def test_more_candidates_cost_the_reference_nothing_and_raise_the_bar_for_a_fail
     _, alone = run({"host-0": host()})
     judgement, together = run({f"host-{number}": host() for number in range(12)})
     assert together["reference"] == alone["reference"]
-    assert 10 ** judgement.results["host-0"].trail.fail_at == pytest.approx(40 * 12, rel=0.01)
+    assert 10 ** judgement.results["host-0"].trail.fail_at == pytest.approx(50 * 12, rel=0.01)
 
 
 def test_a_pass_says_what_share_of_swapped_requests_it_rules_out(run, host):

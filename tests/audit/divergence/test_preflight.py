@@ -98,7 +98,7 @@ def test_a_hidden_prompt_is_named_as_the_likely_cause(run):
     findings = run(hosts, open_prompts(None, 0))[0].findings
     assert [each.kind for each in findings["quantised"]] == ["unexplained"]
     assert [each.kind for each in findings["padded"]] == ["hidden_prompt"]
-    assert "6 more prompt tokens" in findings["padded"][0].summary
+    assert "adds 6 prompt tokens" in findings["padded"][0].summary
 
 
 def test_prompts_that_leave_no_doubt_cannot_earn_a_pass(run):

@@ -118,7 +118,8 @@ class Trial:
                 return Verdict.FAIL
             if self._answers_enough() and tally.shown_within and tally.toward_fail < 1:
                 return Verdict.PASS
-            if not self.calibrated and tally.prompts % _PROMPTS_BETWEEN_NOISE_CHECKS == 0:
+            due = tally.prompts % _PROMPTS_BETWEEN_NOISE_CHECKS == 0
+            if due and any(tally.scores) and not self.calibrated:
                 await self._suspect_noise()
 
     async def _is_swapping(self, answer: Sample | Failure) -> bool:

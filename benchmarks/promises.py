@@ -162,7 +162,7 @@ PROMISES = {"fail": NO_FALSE_FAIL, "pass": NO_FALSE_PASS, "power": FAITHFUL_PASS
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--audits", type=int, default=200, help="per row")
+    parser.add_argument("--audits", type=int, default=100, help="per row")
     parser.add_argument("--only", choices=PROMISES, help="one promise")
     options = parser.parse_args()
     if options.audits < 1:

@@ -11,6 +11,8 @@ from benchmarks.simulation.tables import print_table
 
 # These methods repeat a prompt, or add one token to it, so a prompt cache saves most of the work.
 CACHED = ("--cache-prompt", "--cache-ram", "512")
+# EFL scores several sequences by turns, and each must stay in a slot of its own.
+SLOTS = ("--parallel", "16", "--slot-prompt-similarity", "0.96", "--cache-ram", "0")
 CHANGED_TEMPERATURE = 0.6
 
 
@@ -20,14 +22,16 @@ def main() -> None:
     parser.add_argument("--method", action="append", choices=["afl", "efl"])
     options = parser.parse_args()
     rows, wrong = [], []
-    with (
-        served("f16", (*REFERENCE_ARGS, *CACHED)) as reference,
-        served("f16", (*OTHER_ARGS, *CACHED)) as other,
-    ):
-        # The audit asks for temperature 1, and `extra_body` replaces that on the way.
-        changed = other | {"extra_body": {"temperature": CHANGED_TEMPERATURE}}
-        endpoints = {"reference": reference, "same": other, "changed": changed}
-        for method in options.method or ("afl", "efl"):
+    for method in options.method or ("afl", "efl"):
+        with (
+            served(
+                "f16", (*REFERENCE_ARGS, *CACHED, *(SLOTS if method == "efl" else ()))
+            ) as trusted,
+            served("f16", (*OTHER_ARGS, *CACHED)) as other,
+        ):
+            # The audit asks for temperature 1, and `extra_body` replaces that on the way.
+            changed = other | {"extra_body": {"temperature": CHANGED_TEMPERATURE}}
+            endpoints = {"reference": trusted, "same": other, "changed": changed}
             started, flags = time.monotonic(), ("--method", method, "--seed", options.seed)
             result = run_audit(endpoints, CACHE_DIR / "real-sampling", *flags)
             print(f"{method} took {(time.monotonic() - started) / 60:.0f} minutes.")

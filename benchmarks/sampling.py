@@ -51,7 +51,7 @@ WORLDS = (
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--audits", type=int, default=100, help="per row")
+    parser.add_argument("--audits", type=int, default=36, help="per row")
     audits = parser.parse_args().audits
 
     def row(method: str, world: World) -> list[object]:

@@ -19,6 +19,7 @@ OUTAGE = Failure(FailureKind.SERVER_ERROR, "HTTP 500: simulated failure")
 
 def responder(host: Host) -> Responder:
     def respond(request: ChatRequest) -> Reply | Failure:
+        wanted = request.response_format
         query = Query(
             messages=request.messages,
             temperature=1.0 if request.temperature is None else request.temperature,
@@ -32,7 +33,7 @@ def responder(host: Host) -> Responder:
             stop=request.stop,
             seed=request.seed,
             tools=[(t["name"], t["parameters"]) for t in request.tools if not request.forbid_tools],
-            schema=request.response_format and request.response_format["json_schema"]["schema"],
+            schema=wanted and wanted.get("json_schema", {}).get("schema", {}),
         )
         try:
             return replace(

@@ -69,7 +69,7 @@ def test_an_end_token_is_allowed_for_and_unlike_answers_are_not_checked(check):
 def test_silent_truncation_is_reported_with_the_usable_length(check):
     host = check(silent_context_tokens=4096, max_context=32_000)
     finding = only_finding(host, "context_truncated")
-    assert 3950 < finding.size.estimate <= 4096
+    assert 3900 < finding.size.estimate <= 4100
     assert "lost the code word at the start" in finding.summary
 
 

@@ -1,5 +1,7 @@
 """The default audit: choosing a test of identity, and naming the cause of a fail."""
 
+import json
+
 import pytest
 
 from modelvouch.audit.analysis import rebuild
@@ -103,3 +105,10 @@ def test_plain_prompt_endpoints_are_audited_against_each_other_only(hosts):
     hosts.endpoints["reference"]["protocol"] = "completions"
     assert hosts.audit(methods="divergence").verdict == "fail"
     assert {"prompt" in each.body for each in hosts.server.requests} == {True}
+
+
+def test_the_worst_case_of_a_dry_run_counts_long_prompts_only_as_often_as_they_can_go(hosts, run):
+    hosts.add("honest")
+    hosts.set_all(price={"input": 2, "output": 8})
+    planned = json.loads(run("audit", "--dry-run", "--json", "--max-context", "32000").stdout)
+    assert planned["likely_cost"]["USD"] < 0.5 < planned["max_cost"]["USD"] < 40

@@ -6,8 +6,10 @@ import msgspec
 
 from modelvouch.audit.analysis import METHODS
 from modelvouch.audit.choosing import AUTO, choose
+from modelvouch.audit.method import Workload
 from modelvouch.audit.preparing import Prepared
 from modelvouch.config.capabilities import Manner
+from modelvouch.config.settings import Price
 from modelvouch.endpoints.prices import cost_of, worst_usage
 from modelvouch.wire.chat import ChatRequest, Usage
 
@@ -72,8 +74,6 @@ def estimate(prepared: Prepared) -> Estimate:
                 affordable * sum(w.requests * fmean(r.max_tokens for r in w.like) for w in own)
             ),
         )
-        every = (request for each in own for request in each.like)
-        worst = [cost_of(worst_usage(request), price) for request in every] if price else None
         rows.append(
             EndpointEstimate(
                 name=name,
@@ -82,7 +82,7 @@ def estimate(prepared: Prepared) -> Estimate:
                 max_requests=cap,
                 likely_tokens=likely.input_tokens + likely.output_tokens,
                 likely_cost=cost_of(likely, price) if price else None,
-                max_cost=cap * max(worst) if worst else None,
+                max_cost=_dearest(own, cap, price) if price else None,
                 currency=price.currency if price else None,
             )
         )
@@ -101,6 +101,17 @@ def estimate(prepared: Prepared) -> Estimate:
         likely_cost=totals("likely_cost"),
         max_cost=totals("max_cost"),
     )
+
+
+def _dearest(workloads: list[Workload], cap: int, price: Price) -> float:
+    """The cost if the whole request limit went on the dearest requests that can be sent."""
+    total = 0.0
+    for each, most in sorted(
+        ((max(cost_of(worst_usage(r), price) for r in w.like), w.most or cap) for w in workloads),
+        reverse=True,
+    ):
+        total, cap = total + each * min(cap, most), max(0, cap - most)
+    return total
 
 
 def _likely_manners(prepared: Prepared) -> dict[str, Manner]:

@@ -85,6 +85,7 @@ class Workload:
     endpoint: str
     requests: int
     like: list[ChatRequest]
+    most: int | None = None  # that can ever be sent, if that is less than the endpoint's limit
 
 
 @dataclass(frozen=True, kw_only=True)

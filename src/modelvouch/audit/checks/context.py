@@ -13,6 +13,8 @@ from modelvouch.wire.chat import Reply
 
 _SHORTEST = 500
 _WORDS_PER_TOKEN = 0.88
+_MOST_TRIALS = 14
+MOST_PROMPTS = _MOST_TRIALS + 8  # of one band, with the search for a cut and without retries
 
 
 def bands(max_context: int) -> list[int]:
@@ -36,7 +38,7 @@ async def read_whole(case: Case, tokens: int) -> Outcome:
         name=name,
         task=partial(recall_task, words),
         fewest=1,
-        most=14,
+        most=_MOST_TRIALS,
         recorded=10 if tokens <= 2000 else 1,
         excess=0.5,
     )
@@ -71,4 +73,6 @@ async def _find_cut(case: Case, words: int, ours: Reply | None, theirs: Reply) -
         return None
     if ours and ours.usage and ours.usage.input_tokens < words / 2:
         raise NotTested("the reference cuts it too")
-    return await ruler.narrow(100, words)
+    usable = await ruler.narrow(100, words)
+    # In the reference's tokens, since the candidate's count can hold a hidden prompt.
+    return ours.usage.input_tokens * ruler.words(usable) // words if ours and ours.usage else usable

@@ -124,10 +124,14 @@ def _forecast(plan: Plan, prompts: PromptSource, budget: int) -> list[Workload]:
         for each in context.bands(plan.max_context)
     ]
     return [
-        Workload(endpoint=name, requests=requests, like=like)
+        Workload(endpoint=name, requests=requests, like=like, most=most)
         for name in plan.endpoints
         if name != plan.control
-        for requests, like in ((65, short), (rates.TOOLS.fewest, tools), (len(long), long))
+        for requests, like, most in (
+            (65, short, None),
+            (rates.TOOLS.fewest, tools, None),
+            *((1, [each], context.MOST_PROMPTS) for each in long),
+        )
     ]
 
 

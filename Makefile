@@ -27,7 +27,7 @@ engine: .venv/installed-engine
 	[ -n "$(LLAMA_CPP_BIN)" ] || sh benchmarks/engine/install.sh
 	$(BIN)/python -m benchmarks.engine
 
-# Audits a second F16 server and a Q4_0 server against an F16 reference. Takes about half an hour.
+# Audits a second F16 server and a Q4_0 server against an F16 reference. Takes 30 to 50 minutes.
 real-audit: engine
 	$(BIN)/python -m benchmarks.real_engine
 

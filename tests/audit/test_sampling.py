@@ -129,3 +129,10 @@ def test_whole_audits_pass_faithful_hosts_through_noise_and_failures(method):
     counts = Counter(audit.verdicts.values())
     assert counts["fail"] == 0
     assert counts["pass"] >= 10
+
+
+def test_an_honest_host_is_not_failed_because_the_reference_ignores_temperature(hosts):
+    hosts.hosts["reference"].change(ignore_temperature=True)
+    result = hosts.audit(methods="afl", temperature=0.6, max_requests=180)
+    assert verdicts(result)["honest"] != "fail"
+    assert any("ignores the temperature" in note for note in result.notes)

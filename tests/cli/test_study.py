@@ -138,3 +138,13 @@ def test_freezing_again_after_a_change_gives_another_seal(study, frozen):
     shutil.rmtree(".modelvouch/seals")
     study("freeze")
     assert f"not {seal}" in study("unblind", "--seal", seal, code=2).stderr
+
+
+def test_the_file_to_publish_does_not_give_the_prompts_away(study):
+    study("plan", "--seed", "918273645")
+    assert "918273645" not in Path("study/study.json").read_text()
+
+
+def test_a_slot_that_a_candidate_missed_is_no_success(world, study, planned):
+    world.hosts["honest"].change(api_key="another")
+    assert "catches up" in study("collect", code=3).stdout

@@ -189,3 +189,8 @@ def test_anthropic_vendors_get_the_temperature_and_the_version(lab, command):
         (each.body["temperature"], each.headers["anthropic-version"], each.headers["x-api-key"])
         for each in sent
     } == {(0.8, "2023-06-01", KEY)}
+
+
+def test_the_output_cannot_overwrite_the_config(lab):
+    lab.add("faithful")
+    assert "would overwrite the config" in lab.afl("--output", "qtest.json").stderr

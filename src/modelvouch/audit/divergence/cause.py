@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from modelvouch.audit.checks.usage import TEMPLATE_SLACK
 from modelvouch.audit.divergence.answers import Answers, Sample
 from modelvouch.audit.divergence.levels import t4_cdf
 from modelvouch.audit.results import Effect, Example, Finding, Kind
@@ -53,10 +54,14 @@ async def investigate(answers: Answers) -> bool | None:
 
 
 def name_cause(samples: Sequence[Sample], recurs: bool | None, examples: list[Example]) -> Finding:
+    added = _added_tokens(samples)
+
     def finding(kind: Kind, summary: str, size: Effect | None = None) -> Finding:
+        if 0 < added <= TEMPLATE_SLACK:
+            summary += f" It also counts {added} more prompt tokens, as another template would."
         return Finding(kind=kind, summary=summary, size=size, examples=examples)
 
-    if added := _added_tokens(samples):
+    if added > TEMPLATE_SLACK:
         return finding(
             Kind.HIDDEN_PROMPT,
             f"Likely a hidden prompt or another chat template: it adds {added} prompt tokens to "

@@ -38,8 +38,8 @@ PLANTED = (
     Planted("FP8", "fp8", Kind.LOWER_PRECISION),
     Planted("4-bit (q4_0)", "q4_0", Kind.LOWER_PRECISION),
     Planted("The 135M model", "other-model", Kind.DIFFERENT_MODEL),
-    Planted("30% to 135M", "bf16", Kind.PARTIAL_SUBSTITUTION, 0.3),
-    Planted("10% to 135M", "bf16", Kind.PARTIAL_SUBSTITUTION, 0.1),
+    Planted("30% to 135M", REFERENCE, Kind.PARTIAL_SUBSTITUTION, 0.3),
+    Planted("10% to 135M", REFERENCE, Kind.PARTIAL_SUBSTITUTION, 0.1),
     Planted("Hidden prompt", "hidden-prompt", Kind.HIDDEN_PROMPT),
     Planted("Temperature × 0.7", "temperature", Kind.SAMPLER_CHANGED),
     Planted("Top-p 0.8", "top-p", Kind.SAMPLER_CHANGED),
@@ -102,26 +102,25 @@ def main() -> None:
     parser.add_argument("--recording", type=Path, default=RECORDING)
     parser.add_argument("--audits", type=int, default=50, help="for each host and method")
     parser.add_argument("--methods", nargs="+", default=list(BUDGETS), choices=BUDGETS)
-    parser.add_argument("--hosts", nargs="+", help="names in the recording. Default: all")
     parser.add_argument("--plot", type=Path, help="an SVG file to write")
     options = parser.parse_args()
     study, seeds, methods = Study(options.recording), range(options.audits), options.methods
     points, causes = {}, {}
 
     def row(planted: Planted) -> list[str]:
-        done = {m: [audit(study, planted, m, seed) for seed in seeds] for m in methods}
-        cells = [_cell(planted, done[method]) for method in methods]
-        if planted.cause:
-            points[planted.title] = {m: (cost_of_power(done[m]) or [None])[-1] for m in methods}
-            if "divergence" in methods:
-                done["divergence"] = [
-                    audit(study, planted, "divergence", s, diagnose=True) for s in seeds
-                ]
-            causes[planted] = Counter(named({m: done[m][seed] for m in methods}) for seed in seeds)
+        held = [method for method in methods if study.holds(planted.recorded, method)]
+        done = {m: [audit(study, planted, m, seed) for seed in seeds] for m in held}
+        cells = [_cell(planted, done[m]) if m in held else "not recorded" for m in methods]
+        if planted.cause and held:
+            points[planted.title] = {m: (cost_of_power(done[m]) or [None])[-1] for m in held}
+        if planted.cause and "divergence" in held:
+            done["divergence"] = [
+                audit(study, planted, "divergence", s, diagnose=True) for s in seeds
+            ]
+            causes[planted] = Counter(named({m: done[m][seed] for m in held}) for seed in seeds)
         return [planted.title, *cells]
 
-    chosen = [each for each in PLANTED if each.recorded in (options.hosts or [each.recorded])]
-    print_table(["Host", *(f"`{method}`" for method in methods)], map(row, chosen))
+    print_table(["Host", *(f"`{method}`" for method in methods)], map(row, PLANTED))
     kinds = sorted({kind for counts in causes.values() for kind in counts})
     rows = ([p.title, *(counts[kind] or "" for kind in kinds)] for p, counts in causes.items())
     print_table(["Planted", *(f"`{kind}`" for kind in kinds)], rows)

@@ -40,6 +40,12 @@ class Study:
             )
         }
 
+    def holds(self, name: str, method: str) -> bool:
+        scripted = method == "divergence" and name in (REFERENCE, "temperature", "top-p")
+        return (
+            f"{name}/{'prompt_tokens' if scripted else _PARTS.get(method, 'greedy')}" in self._data
+        )
+
     def prompts(self, method: str, seed: int) -> PromptSource:
         if method in _PARTS:
             return shuffle_prompts(list(map(saying, self._prompts[_PARTS[method]])), seed)

@@ -105,6 +105,8 @@ def _root(
 def main() -> None:
     # The arrays are tiny, and starting a thread for each core costs more than it could save.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A run's answers live until it ends, and scanning them again and again finds no garbage.
+    gc.set_threshold(100_000)
     streams = [each for each in (sys.stdout, sys.stderr) if isinstance(each, TextIOWrapper)]
     for stream in streams:
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -104,10 +104,10 @@ def read_evidence(path: Path) -> Ledger:
 
 
 def read_records(path: Path) -> Iterator[Record]:
-    """The whole records of a file that `read_evidence` accepts."""
+    """The whole records, unchecked: only `read_evidence` notices damage."""
     with path.open("rb") as file:
         for line in file:
-            with suppress(ValueError):
+            with suppress(ValueError, RecursionError):
                 yield _DECODER.decode(line)
 
 

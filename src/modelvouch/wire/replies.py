@@ -52,7 +52,8 @@ def read_reply(
         return Reply(text=body)
     codec = CODECS["completions" if request and request.plain else protocol]
     # Half a surrogate pair is how some servers write a character that was cut in two.
-    body = _ESCAPES.sub(lambda m: r"\ufffd" if m["lone"] else m[0], body)
+    if "\\u" in body:
+        body = _ESCAPES.sub(lambda m: r"\ufffd" if m["lone"] else m[0], body)
     try:
         if request and request.stream and status < 300 and is_stream(body):
             return _read_stream(codec, status, body)

@@ -43,10 +43,12 @@ def run_audit(endpoints: dict[str, Any], folder: Path, *flags: str) -> dict[str,
     return json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE).stdout)
 
 
-def audit_servers(candidates: Sequence[str], folder: Path, *flags: str) -> dict[str, Any]:
+def audit_servers(
+    candidates: Sequence[str], folder: Path, *flags: str, **settings: object
+) -> dict[str, Any]:
     with ExitStack() as stack:
         names = ("reference", *candidates)
-        endpoints = {name: stack.enter_context(served(*SERVERS[name])) for name in names}
+        endpoints = {name: stack.enter_context(served(*SERVERS[name])) | settings for name in names}
         return run_audit(endpoints, folder, "--method=divergence", *flags)
 
 

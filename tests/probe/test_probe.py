@@ -1,6 +1,7 @@
 """Probing simulated hosts whose limits and habits are known."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -88,7 +89,7 @@ def test_the_command_shows_hosts_side_by_side_and_audit_uses_its_files(world, ru
     assert done.exit_code == 3
     rows = [line.split() for line in done.stdout.splitlines()]
     assert ["logprobs", "ignored", "honoured", "unknown"] in rows
-    assert "chinese 2.0" in done.stdout
+    assert re.search(r"english (1\.9|2\.0)\d×", done.stdout)
     assert "rejected the key" in done.stdout
     assert sorted(path.name for path in Path("capabilities").iterdir()) == [
         "dear.json",

@@ -56,7 +56,7 @@ def test_afl_does_too_even_if_only_the_global_one_is_changed(lab, logprobs, refe
     lab.reference["temperature"] = reference_temperature
     lab.add("faithful")
     lab.add("ignores-it", ignore_temperature=True)
-    lab.afl(temperature=0.6)
+    lab.afl(temperature=0.6, samples_per_context=120)
     routes = lab.routes()
     assert routes["faithful"]["route_null_p_holm"] > 0.05
     assert routes["faithful"]["verdict"] != "fail" == routes["ignores-it"]["verdict"]

@@ -119,7 +119,8 @@ class Trial:
             if self._answers_enough() and tally.shown_within and tally.toward_fail < 1:
                 return Verdict.PASS
             due = tally.prompts % _PROMPTS_BETWEEN_NOISE_CHECKS == 0
-            if due and any(tally.scores) and not self.calibrated:
+            blemishes = (tally.level.pessimistic_score(each.departure) for each in tally.samples)
+            if due and not self.calibrated and any(blemishes):
                 await self._suspect_noise()
 
     async def _is_swapping(self, answer: Sample | Failure) -> bool:

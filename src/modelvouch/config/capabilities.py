@@ -9,6 +9,7 @@ import msgspec
 
 from modelvouch.config.documents import read_text
 from modelvouch.config.settings import Endpoint
+from modelvouch.config.versioned import decode_versioned
 from modelvouch.errors import InputError
 
 FORMAT = 1
@@ -48,10 +49,6 @@ class Capabilities(msgspec.Struct, frozen=True, kw_only=True):
     currency: str | None = None
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
 def capabilities_path(folder: Path, name: str) -> Path:
     file = "".join(each if each.isalnum() else quote(each, safe="") for each in name)
     return folder / "capabilities" / f"{file}.json"
@@ -64,9 +61,7 @@ def load_capabilities(folder: Path, name: str, endpoint: Endpoint) -> Capabiliti
         return None
     text = read_text(path, what="capabilities file")
     try:
-        if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
-            raise InputError(f"{path} has capabilities format {found}. Upgrade modelvouch.")
-        saved = msgspec.json.decode(text, type=Capabilities)
+        saved = decode_versioned(text, Capabilities, path=path, what="capabilities", newest=FORMAT)
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is no capabilities file: {error}. Delete it, or run `modelvouch probe` again."

@@ -1,6 +1,7 @@
 """Whether a parameter has its effect. A 200 alone shows nothing."""
 
 import json
+import math
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -156,7 +157,9 @@ async def _json_mode(subject: Subject) -> Observed:
 
 async def _logprobs(subject: Subject) -> Observed:
     reply = await _reply(subject, "logprobs", open_ended(0), 4, top_logprobs=20)
-    most = max((sum(a.logprob > -9000 for a in t.alternatives) for t in reply.tokens), default=0)
+    most = max(
+        (sum(a.logprob > -math.inf for a in t.alternatives) for t in reply.tokens), default=0
+    )
     return (
         Observed("honoured", f"up to {most} of 20 asked for") if most > 1 else Observed("ignored")
     )

@@ -1,5 +1,6 @@
 """An endpoint under study, asked in the manner that it needs."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,7 +88,7 @@ async def meet(asker: Asker, name: str, messages: list[Message], *, logprobs: bo
 
 
 def _has_greedy_logprobs(reply: Reply) -> bool:
-    listed = [{a.logprob for a in t.alternatives if a.logprob > -9000} for t in reply.tokens]
+    listed = [{a.logprob for a in t.alternatives if a.logprob > -math.inf} for t in reply.tokens]
     greedy = all(
         max(logprobs, default=token.logprob) <= token.logprob + GREEDY_SLACK_NATS
         for token, logprobs in zip(reply.tokens, listed, strict=True)

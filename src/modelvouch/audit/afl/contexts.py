@@ -7,6 +7,7 @@ from modelvouch.audit.designs import Context
 from modelvouch.audit.method import Brief, Inapplicable
 from modelvouch.audit.sampling.listing import Listing
 from modelvouch.audit.sampling.reference import Sampling
+from modelvouch.probe.subject import saying
 from modelvouch.runs.asking import together
 from modelvouch.stats.fidelity import OTHER, ContextModel, coarsen
 from modelvouch.wire.chat import Message, Reply
@@ -62,9 +63,7 @@ class _Chooser:
         self._planned = planned_samples
 
     async def measure(self, given: tuple[Context, ...]) -> list[Measured]:
-        firsts = await together(
-            [self._first_token(each.id, _asking(each.prompt)) for each in given]
-        )
+        firsts = await together([self._first_token(each.id, saying(each.prompt)) for each in given])
         contexts = []
         for context, (messages, listing) in zip(given, firsts, strict=True):
             if listing is None:
@@ -86,7 +85,7 @@ class _Chooser:
             batch = {}
             for number in range(tried, min(last, tried + CONTEXTS - len(contexts))):
                 if number < len(built_in):
-                    batch[built_in[number].id] = _asking(built_in[number].prompt)
+                    batch[built_in[number].id] = saying(built_in[number].prompt)
                 else:
                     position = number - len(built_in)
                     batch[f"prompt-{position + 1}"] = self._brief.prompts.get("audit", position)
@@ -141,10 +140,6 @@ class _Chooser:
             self.warnings.append(
                 f"In context {name!r}, the mass of unlisted tokens is an estimate."
             )
-
-
-def _asking(prompt: str) -> list[Message]:
-    return [{"role": "user", "content": prompt}]
 
 
 def _labels(listing: Listing) -> list[str]:

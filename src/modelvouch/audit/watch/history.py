@@ -10,6 +10,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from modelvouch.audit.results import Effect, Verdict
+from modelvouch.config.versioned import decode_versioned
 from modelvouch.credentials import make_private_folder, write_private
 from modelvouch.errors import InputError, RunError
 
@@ -74,19 +75,13 @@ class History(msgspec.Struct, kw_only=True):
         return sum(each.requests.get(name, 0) for each in self.rounds if each.at.date() == day)
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
 def read_history(folder: Path) -> History:
     path = folder / "history.json"
     if not path.exists():
         return History()
     try:
         text = path.read_text(encoding="utf-8-sig")
-        if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
-            raise InputError(f"{path} has history format {found}. Upgrade modelvouch.")
-        return msgspec.json.decode(text, type=History)
+        return decode_versioned(text, History, path=path, what="history", newest=FORMAT)
     except (ValueError, RecursionError):
         raise InputError(
             f"{path} is damaged. Restore it, or remove {folder} to start anew."

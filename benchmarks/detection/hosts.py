@@ -12,8 +12,7 @@ from random import Random
 from benchmarks.simulation.asker import Responder
 from modelvouch.audit.prompts.source import PromptSet, PromptSource, shuffle_prompts
 from modelvouch.audit.two_sample.duel import MAX_TOKENS
-from modelvouch.probe.subject import saying
-from modelvouch.wire.chat import ChatRequest, Reply, Token, Usage
+from modelvouch.wire.chat import ChatRequest, Reply, Token, Usage, saying
 from modelvouch.wire.failures import Failure, FailureKind
 
 REFERENCE = "reference"

@@ -5,6 +5,7 @@ import gzip
 import json
 import sys
 import time
+import zlib
 from itertools import islice
 from pathlib import Path
 
@@ -115,7 +116,7 @@ def main() -> None:
     def keep(key: str, make) -> None:
         if key not in data:
             started = time.monotonic()
-            torch.manual_seed(options.seed + len(data))
+            torch.manual_seed(options.seed + zlib.crc32(key.encode()))
             data[key] = make()
             text = json.dumps(data, separators=(",", ":"))
             options.output.write_bytes(gzip.compress(text.encode(), mtime=0))

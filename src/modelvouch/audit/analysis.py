@@ -16,9 +16,7 @@ from modelvouch.audit.efl.method import EFL
 from modelvouch.audit.method import Brief, Judgement, Method, Standing
 from modelvouch.audit.plan import Plan
 from modelvouch.audit.prompts.source import PromptSource
-from modelvouch.audit.results import (
-    AuditResult,
-)
+from modelvouch.audit.results import AuditResult
 from modelvouch.audit.two_sample.method import TWO_SAMPLE
 from modelvouch.errors import InputError
 from modelvouch.runs.asking import Asker
@@ -51,6 +49,20 @@ def default_budgets(plan: Plan) -> dict[str, int]:
     }
 
 
+def allowance(defaults: Mapping[str, int], cap: int, name: str, usual: int) -> int:
+    """A test of identity's part of a candidate's `cap`, so that it starves none that follows.
+
+    `usual` is what the method chosen for `name` takes by default. The tests share in proportion
+    what the checks do not need: at worst, or as a rule if the cap is short of all defaults.
+    """
+    for_checks = defaults.get("checks", 0)
+    wanted = sum(defaults.values()) - for_checks
+    if cap >= for_checks + wanted:
+        return round(usual * (cap - for_checks) / wanted)
+    reserved = _USUAL_CHECKS if for_checks and cap >= 2 * _USUAL_CHECKS else 0
+    return min(usual, round(defaults[name] * (cap - reserved) / wanted))
+
+
 async def judge(
     plan: Plan,
     asker: Asker,
@@ -63,25 +75,21 @@ async def judge(
         plan=plan, asker=asker, prompts=prompts, alpha=plan.alpha, show=show, targets=targets or {}
     )
     defaults, cap = default_budgets(plan), max_requests[plan.candidates[0]]
-    for_checks = defaults.pop("checks", 0)
-    needed = sum(defaults.values()) or 1
-    reserved = _USUAL_CHECKS if for_checks and cap >= 2 * _USUAL_CHECKS else 0
-    share = max(cap - for_checks, min(cap - reserved, needed)) / needed
-    checks_risk = plan.alpha * _CHECKS_SHARE_OF_RISK * bool(for_checks)
+    checks_risk = plan.alpha * _CHECKS_SHARE_OF_RISK * ("checks" in defaults)
+    identity_tests = len(defaults.keys() - {"checks"})
     judgements: dict[str, Judgement] = {}
     for name in plan.methods:
         groups, why = await choose_live(whole) if name == AUTO else ({name: plan.candidates}, "")
-        risk = checks_risk if name == "checks" else (plan.alpha - checks_risk) / len(defaults)
+        risk = checks_risk if name == "checks" else (plan.alpha - checks_risk) / identity_tests
         for method, candidates in groups.items():
             usual = METHODS[method].candidate_requests(plan)
-            allowance = round(
-                share * (usual if share >= 1 else min(usual / share, defaults.get(name, 0)))
-            )
             brief = replace(
                 whole,
                 plan=msgspec.structs.replace(plan, candidates=candidates),
                 alpha=risk * len(candidates) / len(plan.candidates),
-                allowance=None if name == plan.methods[-1] else allowance,
+                allowance=None
+                if name == plan.methods[-1]
+                else allowance(defaults, cap, name, usual),
             )
             judgements[method] = await METHODS[method].run(brief)
             judgements[method].notes[:0] = filter(None, [why])

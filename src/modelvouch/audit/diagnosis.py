@@ -31,7 +31,8 @@ def combine(
     if Kind.HIDDEN_PROMPT in kinds:
         identity = [each for each in identity if each.kind not in _ABOUT_WEIGHTS]
     greedy = results["divergence"].verdict if "divergence" in results else None
-    ignores = any(each.summary.startswith(("temperature ", "top_p ")) for each in checked)
+    checks = results["checks"].checks if "checks" in results else []
+    ignores = any(e.verdict == "fail" and e.name in ("temperature", "top_p") for e in checks)
     if kinds.intersection(_MASKING) or ignores or any(e.kind != Kind.UNEXPLAINED for e in identity):
         identity = [each for each in identity if each.kind != Kind.UNEXPLAINED]
     elif greedy is Verdict.PASS and identity:

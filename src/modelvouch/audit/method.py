@@ -9,10 +9,10 @@ from modelvouch.audit.prompts.source import PromptSource
 from modelvouch.audit.results import Finding, MethodResult, Verdict
 from modelvouch.config.capabilities import Manner
 from modelvouch.probe.parameters import open_ended
-from modelvouch.probe.subject import Subject, meet, saying
+from modelvouch.probe.subject import Subject, meet
 from modelvouch.runs.asking import Asker, Stopped
 from modelvouch.runs.records import Target
-from modelvouch.wire.chat import ChatRequest
+from modelvouch.wire.chat import ChatRequest, saying
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -51,13 +51,14 @@ def prepare(config: Config, options: Options) -> Prepared:
     level_for(tolerance)
     methods = read_methods(options.methods or settings.methods)
 
-    resumes, earlier, seed = None, None, options.seed
+    resumes, earlier, begun, seed = None, None, None, options.seed
     if options.resume:
         run = options.resume if isinstance(options.resume, str) else None
         resumes = find_evidence(config.state_dir, RECORD if options.recording else COMMAND, run)
         earlier = read_evidence(resumes)
+        begun = recorded_plan(earlier, audit=not options.recording)
     if seed is None:
-        seed = recorded_plan(earlier, audit=not options.recording).seed if earlier else fresh_seed()
+        seed = begun.seed if begun else fresh_seed()
     if abs(seed) >= 2**63:
         raise InputError("The seed is too large. Give one of up to 18 digits.")
     prompts = open_prompts(None if options.prompts is None else Path(options.prompts), seed)
@@ -81,8 +82,8 @@ def prepare(config: Config, options: Options) -> Prepared:
     )
     check_methods_apply(plan, endpoints, recorded=options.recording or bool(stand_in))
     plan = with_designs(plan, config, options, endpoints)
-    if earlier:  # A file that was written since must not change the methods.
-        plan = msgspec.structs.replace(plan, manners=recorded_plan(earlier, audit=False).manners)
+    if begun:  # A file that was written since must not change the methods.
+        plan = msgspec.structs.replace(plan, manners=begun.manners)
     if stand_in:
         plan, prompts = stand_in.follow(plan, named_methods=bool(methods))
     caps, max_cost = request_caps(plan, options.max_requests), options.max_cost

@@ -14,6 +14,8 @@ from modelvouch.errors import InputError
 
 FORMAT = 1
 Support: TypeAlias = Literal["honoured", "ignored", "refused", "unknown"]
+# At a limit it refuses, or cuts silently, or the probe looked no further.
+Beyond: TypeAlias = Literal["refused", "truncated", "untested"]
 
 
 class Manner(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,10 +39,9 @@ class Capabilities(msgspec.Struct, frozen=True, kw_only=True):
     error: str | None = None  # why the probe ended early
     manner: Manner | None = None
     max_context: int | None = None  # the usable length
-    # At that length it refuses, or cuts prompts silently, or the probe looked no further.
-    beyond_context: Literal["refused", "truncated", "untested"] = "untested"
+    beyond_context: Beyond = "untested"
     max_output: int | None = None
-    beyond_output: Literal["refused", "truncated", "untested"] = "untested"
+    beyond_output: Beyond = "untested"
     parameters: dict[str, Support] = {}
     details: dict[str, Any] = {}
     notes: list[str] = []

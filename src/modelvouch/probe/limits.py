@@ -3,15 +3,14 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
+from modelvouch.config.capabilities import Beyond
 from modelvouch.probe.subject import Subject
 from modelvouch.probe.tasks import recall_task
 from modelvouch.runs.asking import Stopped
 from modelvouch.wire.chat import Reply
 from modelvouch.wire.failures import Failure
 
-Beyond: TypeAlias = Literal["refused", "truncated", "untested"]
 _SHORT, _LONGER = 20, 220  # words
 # Random filler's count wanders a little around the line through two samples.
 _WHOLE = 0.9

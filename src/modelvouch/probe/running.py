@@ -10,16 +10,17 @@ from modelvouch.clock import Clock
 from modelvouch.config.capabilities import Capabilities, capabilities_path
 from modelvouch.config.loading import DEFAULT_PATH, Config, ConfigSource, load_config
 from modelvouch.config.settings import Endpoint, Price
-from modelvouch.credentials import write_private
+from modelvouch.config.versioned import save
 from modelvouch.endpoints.profiles import PROFILES, profile_name
 from modelvouch.errors import InputError
 from modelvouch.probe import limits, service
 from modelvouch.probe.parameters import EXPERIMENTS, observe, open_ended
-from modelvouch.probe.subject import Subject, meet, saying
+from modelvouch.probe.subject import Subject, meet
 from modelvouch.runs.asking import Asker, Stopped, together
 from modelvouch.runs.budget import make_limits
 from modelvouch.runs.evidence import create_evidence
 from modelvouch.runs.session import collect, run_blocking
+from modelvouch.wire.chat import saying
 
 DEFAULT_MAX_CONTEXT = 140_000
 _MOST_REQUESTS = 400
@@ -127,8 +128,7 @@ async def probe_all(
         results.append(each)
         path = capabilities_path(config.folder, job.name)
         if each.manner and not (each.error and path.exists()):  # A part never replaces a whole.
-            path.parent.mkdir(exist_ok=True)
-            write_private(path, f"{msgspec.json.format(msgspec.json.encode(each)).decode()}\n")
+            save(path, each)
             tell(f"Wrote {path}")
     reference = config.settings.audit.reference
     return ProbeResult(

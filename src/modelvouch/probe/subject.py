@@ -8,17 +8,13 @@ from msgspec.structs import replace
 
 from modelvouch.config.capabilities import Manner
 from modelvouch.runs.asking import Asker, Exchange, Stopped
-from modelvouch.wire.chat import ChatRequest, Message, Reply
+from modelvouch.wire.chat import ChatRequest, Message, Reply, saying
 from modelvouch.wire.failures import Failure, FailureKind
 
 _THINKING_TOKENS = 4096
 _MEETING_TRIES = 6
 # Logprobs are rounded, and some servers compute them at another precision than they sample at.
 GREEDY_SLACK_NATS = 0.13
-
-
-def saying(prompt: str) -> list[Message]:
-    return [{"role": "user", "content": prompt}]
 
 
 @dataclass(frozen=True)

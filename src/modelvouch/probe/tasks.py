@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from modelvouch.probe.subject import saying
-from modelvouch.wire.chat import Body, Message, Reply
+from modelvouch.wire.chat import Body, Message, Reply, saying
 
 _CITIES = ("Lisbon", "Chengdu", "Nairobi", "Oslo", "Lima", "Harbin", "Perth", "Quebec", "Xi'an")
 # Common words, which are one token each to most tokenizers.

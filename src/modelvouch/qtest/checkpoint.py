@@ -19,7 +19,7 @@ from modelvouch.runs.asking import Asker, Exchange
 from modelvouch.runs.evidence import RUN_ID, Evidence, find_evidence
 from modelvouch.runs.ledger import Ledger
 from modelvouch.runs.records import Outcome, Sent
-from modelvouch.wire.chat import ChatRequest, Usage
+from modelvouch.wire.chat import ChatRequest, Usage, saying
 
 START_AFRESH = "To start a new audit, give --no-resume or another --checkpoint."
 # These are the names that QTest leaves out, so that its fingerprints and ours agree.
@@ -177,7 +177,7 @@ class Checkpoint:
             at=ledger.start.at,
             endpoint=sample.route,
             item=item,
-            request=ChatRequest(messages=[{"role": "user", "content": prompt}], max_tokens=1),
+            request=ChatRequest(messages=saying(prompt), max_tokens=1),
             body={},
             reserved=Usage(),
         )

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from modelvouch.errors import InputError
-from modelvouch.wire.chat import Message
+from modelvouch.wire.chat import Message, saying
 
 MAX_BYTES = 256 * 2**20
 _DELIMITERS = ",;\t|"
@@ -153,5 +153,5 @@ def _messages(row: dict[str, Any], place: str) -> list[Message]:
                 raise InputError(f"{place} has only assistant messages. Add the user's.")
             return messages
         case {"prompt": str(prompt)} if prompt.strip():
-            return [{"role": "user", "content": prompt.strip()}]
+            return saying(prompt.strip())
     raise InputError(f"{place} has no `prompt` text or `messages` list. Fill it in or remove it.")

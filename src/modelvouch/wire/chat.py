@@ -81,6 +81,10 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     stream_end: str | None = None  # what closed its stream: "" for nothing, None if it was not one
 
 
+def saying(prompt: str) -> list[Message]:
+    return [{"role": "user", "content": prompt}]
+
+
 def message_text(message: Message) -> str:
     """The text of a message whose content is a string or a list of parts."""
     content = message.get("content")

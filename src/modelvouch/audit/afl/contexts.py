@@ -7,10 +7,9 @@ from modelvouch.audit.designs import Context
 from modelvouch.audit.method import Brief, Inapplicable
 from modelvouch.audit.sampling.listing import Listing
 from modelvouch.audit.sampling.reference import Sampling
-from modelvouch.probe.subject import saying
 from modelvouch.runs.asking import together
 from modelvouch.stats.fidelity import OTHER, ContextModel, coarsen
-from modelvouch.wire.chat import Message, Reply
+from modelvouch.wire.chat import Message, Reply, saying
 
 CONTEXTS = 12
 MOST_TRIED = 120

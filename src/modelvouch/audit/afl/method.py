@@ -24,7 +24,7 @@ from modelvouch.audit.sampling.reference import Sampling, establish
 from modelvouch.audit.sampling.verdicts import Band, band_for, rank_by_interval
 from modelvouch.runs.asking import Stopped, together
 from modelvouch.stats.multiplicity import holm
-from modelvouch.wire.chat import ChatRequest
+from modelvouch.wire.chat import ChatRequest, saying
 
 # In nats of KL. Noise of s nats on logits costs about s²/4, and 8-bit weights give s up to 0.4.
 BANDS = {"same-precision": Band(0.01, 0.05), "8-bit": Band(0.05, 0.1)}
@@ -166,7 +166,7 @@ async def _run(brief: Brief) -> Judgement:
 
 def _forecast(plan: Plan, prompts: PromptSource, budget: int) -> list[Workload]:
     contexts = plan.afl.contexts or BUILT_IN
-    chats = [[{"role": "user", "content": each.prompt}] for each in contexts]
+    chats = [saying(each.prompt) for each in contexts]
     if not plan.afl.contexts:
         own = [prompts.get("audit", n) for n in range(min(MOST_TRIED, plan.prompts.count or 12))]
         chats = own if plan.prompts.count else chats + own

@@ -7,9 +7,8 @@ from modelvouch.audit.checks.rates import Drill, rule, run_drill
 from modelvouch.audit.examples import contrast
 from modelvouch.audit.results import Kind
 from modelvouch.probe.limits import make_ruler
-from modelvouch.probe.subject import saying
 from modelvouch.probe.tasks import recall_task
-from modelvouch.wire.chat import Reply
+from modelvouch.wire.chat import Reply, saying
 
 _SHORTEST = 500
 _WORDS_PER_TOKEN = 0.88

@@ -9,10 +9,9 @@ from modelvouch.audit.method import Brief, Judgement, Method, Standing, Workload
 from modelvouch.audit.plan import Plan
 from modelvouch.audit.prompts.source import PromptSource
 from modelvouch.audit.results import Check, Finding, MethodResult, Verdict
-from modelvouch.probe.subject import saying
 from modelvouch.probe.tasks import recall_task, tool_task
 from modelvouch.runs.asking import Stopped, together
-from modelvouch.wire.chat import ChatRequest
+from modelvouch.wire.chat import ChatRequest, saying
 
 # Three drills and the context bands, and a share for the checks that follow fixed rules.
 _RISK_SHARES = 5

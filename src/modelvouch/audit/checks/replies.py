@@ -8,9 +8,9 @@ from modelvouch.audit.checks.usage import HELLO
 from modelvouch.audit.examples import contrast, quote
 from modelvouch.audit.results import Kind
 from modelvouch.probe.parameters import observe
-from modelvouch.probe.subject import Subject, saying
+from modelvouch.probe.subject import Subject
 from modelvouch.runs.asking import together
-from modelvouch.wire.chat import Reply
+from modelvouch.wire.chat import Reply, saying
 
 PARAMETERS = ("temperature", "top_p", "seed", "max_tokens", "stop", "stream", "json_mode")
 CACHE, STREAM, MODEL_NAME = "cached replies", "streamed text", "model name"

@@ -6,8 +6,7 @@ from modelvouch.audit.checks.case import Case, NotTested, Outcome, exactly, fail
 from modelvouch.audit.examples import contrast
 from modelvouch.audit.results import Kind
 from modelvouch.probe.service import TEXTS
-from modelvouch.probe.subject import saying
-from modelvouch.wire.chat import Reply, Usage
+from modelvouch.wire.chat import Reply, Usage, saying
 
 PROMPT_TOKENS, OUTPUT_TOKENS = "prompt tokens", "output tokens"
 HELLO = "Hello"

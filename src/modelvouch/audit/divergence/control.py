@@ -12,6 +12,7 @@ from modelvouch.stats.betting import BELOW, Bet
 
 _STRAY_THRESHOLD = 20.0
 _EXTRA_PROMPTS = 40
+_RARE_LEAD = 2
 _GRID_POINTS = 120
 
 
@@ -54,7 +55,7 @@ class CrossCheck:
         needed = np.log(accused.fail_threshold) - candidate_above.log_wealth
         most = accused.prompts + _EXTRA_PROMPTS
         if accused.level.rare:  # Showing that rare events are rarer here takes more answers.
-            most += accused.prompts
+            most += _RARE_LEAD * accused.prompts
             room = most - self.tally.prompts
             if (
                 room > 0

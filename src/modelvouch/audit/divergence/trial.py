@@ -25,6 +25,7 @@ _MAX_UNANSWERED_SHARE = 0.1
 _FAILURES_TO_GIVE_UP = 15
 _REPEAT_LEAD = 4
 _MAX_REPEATS = 16
+_ENOUGH_TO_SEEM_GREEDY = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,6 +182,9 @@ class Trial:
 
     async def _check_greedy(self) -> None:
         """Repeat the worst prompt: other weights stray in one place, and sampling anywhere."""
+        scores = self.tally.scores
+        if len(scores) >= _ENOUGH_TO_SEEM_GREEDY and 2 * scores.count(0) > len(scores):
+            return  # A host that samples does not follow most scripts.
         self._show("checking that it is greedy")
         first = max(self.tally.samples, key=lambda sample: sample.departure.regret)
         place = first.departure.offset, first.departure.rest[:1]

@@ -26,7 +26,7 @@ from modelvouch.audit.sampling.reference import Sampling, establish
 from modelvouch.audit.sampling.verdicts import Band, band_for, rank_by_interval
 from modelvouch.runs.asking import Stopped, together
 from modelvouch.stats.multiplicity import holm
-from modelvouch.wire.chat import ChatRequest
+from modelvouch.wire.chat import ChatRequest, saying
 
 # A shift is about the relative change in temperature.
 BANDS = {"same-precision": Band(0.05, 0.2), "8-bit": Band(0.1, 0.25)}
@@ -172,7 +172,7 @@ async def _run(brief: Brief) -> Judgement:
 def _forecast(plan: Plan, prompts: PromptSource, budget: int) -> list[Workload]:
     """For a reference that has to be asked token by token, which is the dearer case."""
     design = plan.efl
-    chats = [[{"role": "user", "content": question}] for question in design.questions] or [
+    chats = list(map(saying, design.questions)) or [
         prompts.get("audit", position) for position in range(min(40, plan.prompts.count or 40))
     ]
     sequences = min(budget, plan.samples.get("efl", _FEWEST_TO_PASS))

@@ -10,7 +10,7 @@ from modelvouch.audit.results import Effect
 from modelvouch.audit.sampling.reference import Sampling
 from modelvouch.runs.asking import Stopped, together
 from modelvouch.stats.surprise import Shift, measure
-from modelvouch.wire.chat import Message, Reply
+from modelvouch.wire.chat import Message, Reply, saying
 from modelvouch.wire.failures import Failure
 
 # A faithful host repeats a text of this many nats about once in a million tries.
@@ -116,9 +116,7 @@ class Route:
     async def _run(self, index: int) -> Run:
         design = self._brief.plan.efl
         if design.questions:
-            messages = [
-                {"role": "user", "content": design.questions[index % len(design.questions)]}
-            ]
+            messages = saying(design.questions[index % len(design.questions)])
         else:
             messages = self._brief.prompts.get("audit", index)
         messages, reply = await self._generate(f"efl/sequence/{index}", messages)

@@ -11,7 +11,7 @@ import msgspec
 from modelvouch.audit.prompts.stream import GENERATOR_VERSION, generate_prompts
 from modelvouch.runs.asking import Stopped
 from modelvouch.runs.datasets import read_prompts
-from modelvouch.wire.chat import Message
+from modelvouch.wire.chat import Message, saying
 
 Stream = Literal["audit", "calibration"]
 _MOST_FOR_CALIBRATION = 600
@@ -46,7 +46,7 @@ class PromptSource:
         if count is None:
             index = 2 * position + (stream == "calibration")
             while self._generator and len(self._prompts) <= index:
-                self._prompts.append([{"role": "user", "content": next(self._generator)}])
+                self._prompts.append(saying(next(self._generator)))
         else:
             # Calibration takes a file's prompts from the far end.
             index = position if stream == "audit" else count - 1 - position

@@ -12,7 +12,7 @@ from modelvouch.audit.sampling.listing import Listing, as_draws, read_listing
 from modelvouch.audit.tokens import bytes_of
 from modelvouch.runs.asking import together
 from modelvouch.stats.samplers import DECISIVE_NATS, Sampler
-from modelvouch.wire.chat import ChatRequest, Message, Reply, Token
+from modelvouch.wire.chat import ChatRequest, Message, Reply, Token, saying
 from modelvouch.wire.failures import Failure, FailureKind
 
 Stage: TypeAlias = Literal["before", "after", "unknown"]
@@ -233,7 +233,7 @@ class _Inquiry:
 
 
 def witness_task(number: int) -> list[Message]:
-    return [{"role": "user", "content": _TASKS[number % len(_TASKS)].format(n=80 + number)}]
+    return saying(_TASKS[number % len(_TASKS)].format(n=80 + number))
 
 
 def _slope(before: Listing | None, after: Listing | None) -> float | None:

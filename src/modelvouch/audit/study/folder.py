@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from modelvouch.audit.plan import Plan
-from modelvouch.credentials import make_private_folder, write_private
+from modelvouch.config.versioned import save
 from modelvouch.errors import InputError
 from modelvouch.runs.evidence import FILE_NAME, find_evidence, read_evidence
 from modelvouch.runs.ledger import Ledger
@@ -56,11 +56,6 @@ class Tampered(InputError):
 def digest(data: bytes | msgspec.Raw) -> str:
     """Of JSON, whatever its white space."""
     return hashlib.sha256(msgspec.json.format(bytes(data), indent=-1)).hexdigest()
-
-
-def save(path: Path, value: object) -> None:
-    make_private_folder(path.parent)
-    write_private(path, f"{msgspec.json.format(msgspec.json.encode(value)).decode()}\n")
 
 
 def read(folder: Path, name: str, kind: type[T]) -> T:

@@ -21,9 +21,9 @@ from modelvouch.audit.study.folder import (
     Tampered,
     digest,
     read,
-    save,
 )
 from modelvouch.audit.study.schedule import progress_of
+from modelvouch.config.versioned import save
 from modelvouch.errors import InputError
 from modelvouch.runs.evidence import FILE_NAME, read_evidence, reopen_evidence
 from modelvouch.runs.ledger import Ledger

@@ -21,9 +21,9 @@ from modelvouch.audit.two_sample import summary
 from modelvouch.audit.two_sample.duel import MAX_TOKENS, MOST_EACH, PROMPTS, Duel, Sampler
 from modelvouch.audit.two_sample.settings import agree_settings
 from modelvouch.audit.two_sample.summary import Ruling
-from modelvouch.probe.subject import Subject, saying
+from modelvouch.probe.subject import Subject
 from modelvouch.runs.asking import Stopped, together
-from modelvouch.wire.chat import ChatRequest, Message
+from modelvouch.wire.chat import ChatRequest, Message, saying
 
 BANDS = {"same-precision": Band(0.1, 0.2), "8-bit": Band(0.2, 0.27)}
 # Answers to each prompt, and the risk of a false pass that is spent on looking then.

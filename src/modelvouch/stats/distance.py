@@ -13,7 +13,7 @@ from statistics import NormalDist, fmean
 from typing import TypeAlias
 
 Keys: TypeAlias = tuple[str, ...]
-_MAX_STAKE = 0.7
+_MAX_STAKE = 0.85
 
 
 def _counts(answers: Sequence[Keys]) -> Counter[tuple[int, str]]:
@@ -66,7 +66,7 @@ class Guesser:
 
     def stake(self, tolerance: float) -> float:
         gain = max(0.0, self.edge - tolerance)
-        return min(_MAX_STAKE, gain / (gain**2 + self._variance))
+        return min(_MAX_STAKE / (1 + tolerance), gain / (gain**2 + self._variance))
 
     def add(self, first: Keys, second: Keys) -> float:
         """The payoff on this pair, which is then learnt from."""

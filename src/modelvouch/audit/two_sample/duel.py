@@ -16,7 +16,7 @@ from modelvouch.wire.failures import Failure
 PROMPTS = 12
 MOST_EACH = 50
 MAX_TOKENS = 16
-_ROUND = 6
+_PROMISE_OF_THE_UNTRIED = 0.6
 _CURIOSITY = 0.5
 
 
@@ -64,13 +64,15 @@ class Duel:
         """Most answers go to the prompts that look likeliest to tell the sides apart."""
         planned = [len(each.first) for each in self.guessers]
         picks = []
-        for slot in range(_ROUND if max(planned) else 1):
-            fair = evenly or slot == 0 or min(planned) < 2
 
-            def promise(prompt: int, fair: bool = fair) -> float:
-                gain = 0 if fair else max(0.0, self.guessers[prompt].edge - self._tolerance)
-                return gain + _CURIOSITY / math.sqrt(1 + planned[prompt])
+        def promise(prompt: int) -> float:
+            if planned[prompt] < 2:  # One pair says nothing, so the second follows at once.
+                return math.inf if planned[prompt] else _PROMISE_OF_THE_UNTRIED
+            gain = 0 if evenly else max(0.0, self.guessers[prompt].edge - self._tolerance)
+            return gain + _CURIOSITY / math.sqrt(1 + planned[prompt])
 
+        # Small rounds waste little on an early fail, and larger ones shorten the wait for a pass.
+        for _ in range(min(PROMPTS, max(3, self.samples // 16)) if self.samples else 1):
             if unfinished := [n for n, count in enumerate(planned) if count < MOST_EACH]:
                 prompt = max(unfinished, key=promise)
                 picks.append((prompt, self._asked[prompt]))

@@ -1,6 +1,7 @@
 """Replay audits of each host in the detection study, with each method."""
 
 import argparse
+import asyncio
 import math
 from collections import Counter
 from dataclasses import dataclass
@@ -10,13 +11,17 @@ from random import Random
 from benchmarks.detection import RECORDING, TEMPERATURE, TOP_P
 from benchmarks.detection.hosts import REFERENCE, Study, mixed
 from benchmarks.detection.plot import dot_plot
+from benchmarks.simulation.asker import LocalAsker
 from benchmarks.simulation.audits import Simulated, simulate_audit
 from benchmarks.simulation.scripts import remembered_scripts
 from benchmarks.simulation.tables import print_table
 from modelvouch.audit import diagnosis
+from modelvouch.audit.checks.case import Case
+from modelvouch.audit.checks.usage import prompt_tokens
 from modelvouch.audit.designs import AflDesign, SamplingDesign
 from modelvouch.audit.results import Kind, Verdict
 from modelvouch.config.capabilities import Manner
+from modelvouch.probe.subject import Subject
 from modelvouch.stats.fidelity import Estimator
 
 HOST = "host"
@@ -58,6 +63,7 @@ def audit(study: Study, planted: Planted, method: str, seed: int, **design: obje
             {REFERENCE: study.host(REFERENCE, random), HOST: host},
             study.prompts(method, seed),
             methods=[method],
+            seed=seed,
             max_requests=BUDGETS[method],
             manners=dict.fromkeys((REFERENCE, HOST), Manner()),
             sampling=SamplingDesign(**settings, baseline=False),
@@ -76,6 +82,22 @@ def cost_of_power(audits: list[Simulated]) -> tuple[int, int, int] | None:
         *((e.requests[HOST], e.requests[REFERENCE], e.tokens) for e in failed), strict=True
     )
     return tuple(sorted(column)[needed - 1] for column in columns)
+
+
+def count_check(study: Study, planted: Planted) -> str:
+    """The one check that these faults can reach. It is the same every time, so it runs once."""
+    hosts = {REFERENCE: REFERENCE, HOST: planted.recorded}
+    asker = LocalAsker(
+        {role: study.host(name, Random(0)) for role, name in hosts.items()},
+        dict.fromkeys(hosts, 100),
+    )
+    ours, theirs = (Subject(asker=asker, name=r, model=r, manner=Manner()) for r in hosts)
+    case = Case(reference=ours, candidate=theirs, risk=0.01, max_context=0)
+    if not asyncio.run(prompt_tokens(case)).findings:
+        return "missed" if planted.cause else "no alarm"
+    usages = [each.outcome.usage for each in asker.exchanges.values()]
+    tokens = sum(each.input_tokens + each.output_tokens for each in usages)
+    return f"{asker.requests[HOST]} + {asker.requests[REFERENCE]}; {tokens / 1000:.1f}k"
 
 
 def named(audits: dict[str, Simulated]) -> str:
@@ -108,19 +130,18 @@ def main() -> None:
     points, causes = {}, {}
 
     def row(planted: Planted) -> list[str]:
-        held = [method for method in methods if study.holds(planted.recorded, method)]
-        done = {m: [audit(study, planted, m, seed) for seed in seeds] for m in held}
-        cells = [_cell(planted, done[m]) if m in held else "not recorded" for m in methods]
-        if planted.cause and held:
-            points[planted.title] = {m: (cost_of_power(done[m]) or [None])[-1] for m in held}
-        if planted.cause and "divergence" in held:
+        done = {m: [audit(study, planted, m, seed) for seed in seeds] for m in methods}
+        cells = [_cell(planted, done[m]) for m in methods]
+        if planted.cause:
+            points[planted.title] = {m: (cost_of_power(done[m]) or [None])[-1] for m in methods}
+        if planted.cause and "divergence" in methods:
             done["divergence"] = [
                 audit(study, planted, "divergence", s, diagnose=True) for s in seeds
             ]
-            causes[planted] = Counter(named({m: done[m][seed] for m in held}) for seed in seeds)
-        return [planted.title, *cells]
+            causes[planted] = Counter(named({m: done[m][seed] for m in methods}) for seed in seeds)
+        return [planted.title, *cells, count_check(study, planted)]
 
-    print_table(["Host", *(f"`{method}`" for method in methods)], map(row, PLANTED))
+    print_table(["Host", *(f"`{method}`" for method in methods), "`checks`"], map(row, PLANTED))
     kinds = sorted({kind for counts in causes.values() for kind in counts})
     rows = ([p.title, *(counts[kind] or "" for kind in kinds)] for p, counts in causes.items())
     print_table(["Planted", *(f"`{kind}`" for kind in kinds)], rows)

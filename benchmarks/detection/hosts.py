@@ -8,8 +8,10 @@ from functools import cache
 from itertools import accumulate, count
 from pathlib import Path
 from random import Random
+from zlib import crc32
 
 from benchmarks.simulation.asker import Responder
+from modelvouch.audit.divergence import nonsense
 from modelvouch.audit.prompts.source import PromptSet, PromptSource, shuffle_prompts
 from modelvouch.audit.two_sample.duel import MAX_TOKENS
 from modelvouch.wire.chat import ChatRequest, Reply, Token, Usage, saying
@@ -39,12 +41,6 @@ class Study:
             )
         }
 
-    def holds(self, name: str, method: str) -> bool:
-        scripted = method == "divergence" and name in (REFERENCE, "temperature", "top-p")
-        return (
-            f"{name}/{'prompt_tokens' if scripted else _PARTS.get(method, 'greedy')}" in self._data
-        )
-
     def prompts(self, method: str, seed: int) -> PromptSource:
         if method in _PARTS:
             return shuffle_prompts(list(map(saying, self._prompts[_PARTS[method]])), seed)
@@ -62,6 +58,10 @@ class Study:
         def respond(request: ChatRequest) -> Reply | Failure:
             prompt = request.messages[-1]["content"].partition(_COPY)[0]
             row = {part: rows.get(prompt) for part, rows in self._rows.items()}
+            if counted := self._data[f"{name}/counts"].get(prompt):
+                return Reply(text="…", usage=Usage(input_tokens=counted, output_tokens=4))
+            if request.max_tokens == nonsense.MAX_TOKENS and request.temperature == 0:
+                return self._nonsense(name, prompt, bool(request.top_logprobs))
             if request.score_prompt:
                 return self._score(prompt, request.prefix) if name == REFERENCE else _UNRECORDED
             if request.temperature == 0:
@@ -127,6 +127,15 @@ class Study:
         return self._reply(
             name, self._prompts["greedy"][row], self._data[f"{name}/greedy"][row], billed
         )
+
+    def _nonsense(self, name: str, prompt: str, logprobs: bool) -> Reply | Failure:
+        """Each audit makes up its own prompts, and each of those stands for a recorded one."""
+        row = crc32(prompt.encode()) % len(self._data["nonsense"])
+        script = self._data["nonsense"][row]
+        if logprobs:
+            return Reply(text=self._text(script["tokens"]), tokens=self._listed(script))
+        answers = self._data.get(f"{name}/nonsense")
+        return Reply(text=self._text(answers[row]) or " ") if answers else _UNRECORDED
 
     def _first(self, name: str, row: int, random: Random, logprobs: bool) -> Reply:
         ids, chances = self._data[f"{name}/first"][row]

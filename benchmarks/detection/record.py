@@ -18,7 +18,9 @@ from benchmarks.weights.precision import load_model
 from benchmarks.weights.variants import Runner, Variant
 from benchmarks.weights.vocabulary import Vocabulary
 from modelvouch.audit.afl.builtin import BUILT_IN
-from modelvouch.audit.prompts.stream import generate_prompts, short_prompts
+from modelvouch.audit.checks.usage import COUNTED
+from modelvouch.audit.divergence import nonsense
+from modelvouch.audit.prompts.stream import generate_prompts, nonsense_prompts, short_prompts
 from modelvouch.audit.sampling.reference import witness_task
 from modelvouch.audit.two_sample.openings import WORDS, words_of
 
@@ -34,7 +36,7 @@ VARIANTS = {
     "top-p": Variant(top_p=0.8),
     "penalty": Variant(penalty=1.1),
 }
-SIZES = {"greedy": 160, "first": 36, "long": 32, "short": 14}
+SIZES = {"greedy": 160, "first": 36, "long": 32, "short": 14, "nonsense": 100}
 DRAWS = 300
 
 
@@ -53,6 +55,7 @@ class Recorder:
             "long": general[-SIZES["long"] :],
             "short": short_prompts(seed, SIZES["short"]),
             "witness": [witness_task(number)[0]["content"] for number in range(8)],
+            "nonsense": nonsense_prompts(seed, SIZES["nonsense"]),
         }
 
     def scored(self, part: str, answers: list[list[int]]) -> list[dict]:
@@ -63,9 +66,9 @@ class Recorder:
     def own(self, part: str, length: int, temperature: float) -> list[dict]:
         return self.scored(part, self.reference.write(self.prompts[part], length, temperature))
 
-    def greedy(self, runner: Runner, scripts: list[dict]) -> list[list[int]]:
+    def greedy(self, runner: Runner, part: str, scripts: list[dict]) -> list[list[int]]:
         """Each answer up to where it leaves the reference's, which is all that an audit reads."""
-        pairs = [(p, s["tokens"]) for p, s in zip(self.prompts["greedy"], scripts, strict=True)]
+        pairs = [(p, s["tokens"]) for p, s in zip(self.prompts[part], scripts, strict=True)]
         chosen = runner.read(
             pairs, lambda logits, seen: int(runner.penalised(logits, seen).argmax())
         )
@@ -129,8 +132,10 @@ def main() -> None:
             runner = Runner(variant, model, tokenizer)
         every = [prompt for prompts in recorder.prompts.values() for prompt in prompts]
         keep(f"{name}/prompt_tokens", lambda: [len(runner.encode(each)) for each in every])
+        keep(f"{name}/counts", lambda: {each: len(runner.encode(each)) for each in COUNTED})
         parts = {
-            "greedy": lambda: recorder.greedy(runner, data["scripts"]),
+            "greedy": lambda: recorder.greedy(runner, "greedy", data["scripts"]),
+            "nonsense": lambda: recorder.greedy(runner, "nonsense", data["nonsense"]),
             "first": lambda: recorder.first(runner),
             "long": lambda: recorder.scored("long", runner.write(recorder.prompts["long"], 64, 1)),
             "short": lambda: recorder.short(runner),
@@ -140,13 +145,15 @@ def main() -> None:
             temperature_scale=variant.temperature_scale, top_p=variant.top_p
         )
         for part in options.parts:
-            if not (part == "greedy" and as_scripted):
+            if not (part in ("greedy", "nonsense") and as_scripted):
                 keep(f"{name}/{part}", parts[part])
 
     keep("prompts", lambda: recorder.prompts)
     keep("bytes", lambda: [recorder.vocabulary.bytes_of(n).hex() for n in range(len(tokenizer))])
     if "greedy" in options.parts:
         keep("scripts", lambda: recorder.own("greedy", 48, 0))
+    if "nonsense" in options.parts:
+        keep("nonsense", lambda: recorder.own("nonsense", nonsense.MAX_TOKENS, 0))
     if "long" in options.parts:
         keep("witnesses", lambda: recorder.own("witness", 96, 1))
     for name in options.hosts:

@@ -35,6 +35,7 @@ def simulate_audit(
     rank: bool = False,
     max_requests: int | None = None,
     retries: int = RETRIES,
+    seed: int = 0,
     **design: object,
 ) -> Simulated:
     """Hosts named `reference` and `control` have those roles, and the rest are candidates."""
@@ -45,7 +46,7 @@ def simulate_audit(
         methods=tuple(methods),
         tolerance=tolerance,
         rank=rank,
-        seed=0,
+        seed=seed,
         prompts=prompts.identity,
         **design,
     )

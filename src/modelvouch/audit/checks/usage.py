@@ -11,7 +11,7 @@ from modelvouch.wire.chat import Reply, Usage, saying
 PROMPT_TOKENS, OUTPUT_TOKENS = "prompt tokens", "output tokens"
 HELLO = "Hello"
 # Other tokenizers count Chinese and code in other proportions, which a multiplier does not.
-_PROMPTS = (HELLO, *TEXTS.values(), TEXTS["english"] * 5)
+COUNTED = (HELLO, *TEXTS.values(), TEXTS["english"] * 5)
 # Hosts differ on counting a start token or an empty thinking block.
 TEMPLATE_SLACK = 4
 _LONGEST_TEMPLATE = 300
@@ -33,7 +33,7 @@ def _usage(reply: Reply | None) -> Usage:
 
 async def prompt_tokens(case: Case) -> Outcome:
     ours, theirs = [], []
-    for number, prompt in enumerate(_PROMPTS if case.reference else _PROMPTS[:1]):
+    for number, prompt in enumerate(COUNTED if case.reference else COUNTED[:1]):
         trusted, tested = await case.both(f"count/{number}", prompt, 4)
         theirs.append(_usage(tested).input_tokens)
         ours.append(_usage(trusted).input_tokens if case.reference else 0)

@@ -8,12 +8,15 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
 from modelvouch.audit.checks.usage import TEMPLATE_SLACK
 from modelvouch.audit.divergence.answers import Answers, Sample
 from modelvouch.audit.divergence.levels import t4_cdf
+from modelvouch.audit.divergence.nonsense import ask_nonsense
+from modelvouch.audit.method import Brief
 from modelvouch.audit.results import Effect, Example, Finding, Kind
 from modelvouch.runs.asking import Stopped, together
 from modelvouch.stats.betting import Floats
@@ -27,20 +30,36 @@ _SHARES = np.arange(1, 96) / 100
 _QUIET, _LOUD = 0.2, 0.6
 # Scales in nats. Between them lie both a small model's 4-bit weights and its larger sibling.
 _ROUNDING_BELOW, _OTHER_MODEL_ABOVE = 1.0, 4.2
+_QUIRKS_DIFFER_ABOVE = 1.6
 _MOST_SWAPPED = 0.7
 _DECISIVE_NATS = 5.0
 _95_PERCENT_NATS = 1.92
 
 
-async def investigate(answers: Answers) -> bool | None:
-    """Read enough to name a cause. Returns whether the worst departures recur, if that is known."""
+@dataclass(frozen=True)
+class Clues:
+    recurs: bool | None = None  # whether the worst departures come again when asked again
+    nonsense: Sequence[Sample] = ()
+
+
+async def investigate(brief: Brief, answers: Answers) -> Clues:
+    """Read enough to name a cause."""
     with suppress(Stopped):
         answers.prefetch(PROMPTS)
         for index in range(PROMPTS):
             await answers.get(index)
     samples = [each for each in answers.read if isinstance(each, Sample)]
-    if len(samples) < _FEWEST or _mixture(_log_likelihoods(samples)) is None:
-        return None
+    if len(samples) < _FEWEST or _added_tokens(samples) > TEMPLATE_SLACK:
+        return Clues()
+    likelihoods = _log_likelihoods(samples)
+    if _mixture(likelihoods):
+        return Clues(recurs=await _recurs(answers, samples))
+    if _LOUD < _noise(likelihoods).estimate <= _OTHER_MODEL_ABOVE:
+        return Clues(nonsense=await ask_nonsense(brief, answers.endpoint))
+    return Clues()
+
+
+async def _recurs(answers: Answers, samples: Sequence[Sample]) -> bool | None:
     worst = sorted(samples, key=lambda each: -each.departure.regret)[:_REPEATS]
     worst = [each for each in worst if each.departure.regret > 2 * _QUIET]
     with suppress(Stopped):
@@ -53,7 +72,7 @@ async def investigate(answers: Answers) -> bool | None:
     return None
 
 
-def name_cause(samples: Sequence[Sample], recurs: bool | None, examples: list[Example]) -> Finding:
+def name_cause(samples: Sequence[Sample], clues: Clues, examples: list[Example]) -> Finding:
     added = _added_tokens(samples)
 
     def finding(kind: Kind, summary: str, size: Effect | None = None) -> Finding:
@@ -84,7 +103,7 @@ def name_cause(samples: Sequence[Sample], recurs: bool | None, examples: list[Ex
     likelihoods = _log_likelihoods(samples)
     if share := _mixture(likelihoods):
         extent = f"about {share.estimate:.0%} of requests, {share.low:.0%}–{share.high:.0%}"
-        if recurs is False:
+        if clues.recurs is False:
             return finding(
                 Kind.PARTIAL_SUBSTITUTION,
                 f"Likely other weights answer {extent}. Asked again, it often answers the same "
@@ -97,8 +116,16 @@ def name_cause(samples: Sequence[Sample], recurs: bool | None, examples: list[Ex
             "or routing by the prompt.",
             share,
         )
-    noise = _peak("noise on margins, in nats", _SCALES, likelihoods.sum(axis=0))
+    noise = _noise(likelihoods)
     size = f"noise of about {noise.estimate:.2f} nats ({noise.low:.2f}–{noise.high:.2f})"
+    if len(clues.nonsense) >= _FEWEST:
+        quirks = _noise(_log_likelihoods(clues.nonsense))
+        if quirks.low > _QUIRKS_DIFFER_ABOVE and quirks.low > noise.high:
+            summary = (
+                f"Likely another model: {size} on every request, and {quirks.estimate:.1f} on "
+                "nonsense prompts, where a rounded copy keeps the reference's quirks."
+            )
+            return finding(Kind.DIFFERENT_MODEL, summary, noise)
     if noise.estimate < _ROUNDING_BELOW:
         summary = f"Likely lower precision: {size} on every request."
         return finding(Kind.LOWER_PRECISION, summary, noise)
@@ -175,6 +202,10 @@ def _mixture(likelihoods: Floats) -> Effect | None:
         return None
     share = _peak("share of requests", _SHARES, by_share)
     return share if share.estimate <= _MOST_SWAPPED else None
+
+
+def _noise(likelihoods: Floats) -> Effect:
+    return _peak("noise on margins, in nats", _SCALES, likelihoods.sum(axis=0))
 
 
 def _peak(name: str, grid: Floats, log_likelihood: Floats) -> Effect:

@@ -10,6 +10,7 @@ import msgspec
 from modelvouch.audit.divergence import calibration, cause
 from modelvouch.audit.divergence.answers import Answers, Sample
 from modelvouch.audit.divergence.levels import LEVELS, Level, level_for
+from modelvouch.audit.divergence.nonsense import ask_nonsense
 from modelvouch.audit.divergence.reference import Screened, greedy_request
 from modelvouch.audit.divergence.summary import summarise
 from modelvouch.audit.divergence.tally import PASS_THRESHOLD, Tally
@@ -59,15 +60,17 @@ async def _run(brief: Brief) -> Judgement:
         wanted = {plan.reference: min(furthest, _RERUNS_BESIDE_A_CONTROL)}
         wanted[control.endpoint] = furthest if plan.rank else min(furthest, LOCKSTEP_PROMPTS)
         failed = [trial.answers for trial in trials if trial.verdict is Verdict.FAIL]
-        recurs = await together(map(cause.investigate, failed if plan.diagnose else ()))
+        clues = await together(cause.investigate(brief, e) for e in failed if plan.diagnose)
         stops = await asyncio.gather(*(_read(answers[name], n) for name, n in wanted.items()))
 
     widened = next((trial.tally.level for trial in trials if trial.calibrated), None)
     judgement = _judge(trials, rank=plan.rank)
-    for accused, again in zip_longest(failed, recurs):
+    for accused, found in zip_longest(failed, clues):
         samples = [each for each in accused.read if isinstance(each, Sample)]
         examples = judgement.results[accused.endpoint].examples[:1]
-        judgement.findings[accused.endpoint] = [cause.name_cause(samples, again, examples)]
+        judgement.findings[accused.endpoint] = [
+            cause.name_cause(samples, found or cause.Clues(), examples)
+        ]
     for name, stop in zip(wanted, stops, strict=True):
         judgement.results[name] = _baseline(answers[name], widened or base, stop)
     if widened:
@@ -176,6 +179,7 @@ async def _record(brief: Brief) -> None:
         stop = await _read(answers, DEFAULT_REQUESTS)
     if stop and stop != str(brief.prompts.exhausted()):
         raise Stopped(stop)
+    await ask_nonsense(brief, name)
     scores = [level.score(e.departure.regret) for e in answers.read if isinstance(e, Sample)]
     if sum(scores) > level.tolerance * len(scores) / 4:
         with suppress(Stopped):

@@ -1,6 +1,8 @@
 """The endless stream of prompts that a seed stands for."""
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 from random import Random
 
 from modelvouch.audit.prompts.grammar import load_grammar, pick
@@ -40,3 +42,12 @@ def short_prompts(seed: int, count: int) -> list[str]:
     while len(prompts) < count:
         prompts[grammar.draw(rng)] = None
     return list(prompts)
+
+
+def nonsense_prompts(seed: int, count: int) -> list[str]:
+    """Scraps of words in no order, to which there is no natural answer."""
+    text = " ".join(islice(generate_prompts(seed), 400))
+    words, rng = sorted(set(re.findall("[A-Za-z]{4,}", text))), Random(f"nonsense {seed}")
+    return [
+        " ".join(pick(words, rng)[: pick(range(3, 9), rng)] for _ in range(6)) for _ in range(count)
+    ]

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import settings
 
 from benchmarks.engine import ensure_models, find_binary, model_paths
+from tests.store.postgresql import find_programs
 
 pytest_plugins = ["tests.fixtures"]
 
@@ -49,6 +50,8 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("browser") and not find_chromium():
         pytest.skip("needs Chromium on PATH")
+    if item.get_closest_marker("postgresql") and not find_programs():
+        pytest.skip("needs PostgreSQL's initdb and pg_ctl")
     if item.get_closest_marker("engine"):
         built = all(path.exists() for path in model_paths().values())
         if not (built and find_binary("llama-server")):

@@ -4,14 +4,16 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 import pytest
 from typer.testing import CliRunner
 
 from modelvouch.cli import app
 from tests.endpoints.router import open_router
+from tests.gateway.stage import Stage
 from tests.runs.world import KEY, open_world
+from tests.store.postgresql import run_postgresql
 
 
 @pytest.fixture
@@ -63,3 +65,24 @@ def router(world, monkeypatch):
         monkeypatch.setenv("OPENROUTER_BASE_URL", router.url)
         monkeypatch.setenv("OPENROUTER_API_KEY", KEY)
         yield router
+
+
+@pytest.fixture
+async def stage(tmp_path):
+    async with AsyncExitStack() as stack:
+        stage = Stage(tmp_path, stack)
+        await stage.open()
+        yield stage
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with run_postgresql() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.postgresql)])
+def store_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/store.db"
+    return request.getfixturevalue("postgresql").new_database()

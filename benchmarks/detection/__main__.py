@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from unittest.mock import patch
 
 from benchmarks.detection import RECORDING, TEMPERATURE, TOP_P
 from benchmarks.detection.hosts import REFERENCE, Study, mixed
@@ -16,10 +17,12 @@ from benchmarks.simulation.audits import Simulated, simulate_audit
 from benchmarks.simulation.scripts import remembered_scripts
 from benchmarks.simulation.tables import print_table
 from modelvouch.audit import diagnosis
+from modelvouch.audit.afl import method as afl
 from modelvouch.audit.checks.case import Case
 from modelvouch.audit.checks.usage import prompt_tokens
 from modelvouch.audit.designs import AflDesign, SamplingDesign
 from modelvouch.audit.results import Kind, Verdict
+from modelvouch.audit.sampling.verdicts import Band
 from modelvouch.config.capabilities import Manner
 from modelvouch.probe.subject import Subject
 from modelvouch.stats.fidelity import Estimator
@@ -119,6 +122,18 @@ def _cell(planted: Planted, audits: list[Simulated]) -> str:
     return f"missed: {counts[Verdict.FAIL]} fails, {counts[Verdict.PASS]} passes"
 
 
+def _afl_at_its_sharpest(study: Study, seeds: range) -> str:
+    """FP8 is within AFL's usual tolerance, which says nothing of how soon AFL could see it."""
+    [fp8] = (each for each in PLANTED if each.recorded == "fp8")
+    with patch.dict(afl.BANDS, {"same-precision": Band(0.0, 1e-6)}):
+        audits = [audit(study, fp8, "afl", seed) for seed in seeds]
+    most = max(audits, key=lambda each: each.requests[HOST])
+    return (
+        f"AFL with no tolerance, on FP8: {_cell(fp8, audits)}. The longest audit took "
+        f"{most.requests[HOST]:,} requests and {most.tokens:,} tokens."
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recording", type=Path, default=RECORDING)
@@ -142,6 +157,8 @@ def main() -> None:
         return [planted.title, *cells, count_check(study, planted)]
 
     print_table(["Host", *(f"`{method}`" for method in methods), "`checks`"], map(row, PLANTED))
+    if "afl" in methods:
+        print(_afl_at_its_sharpest(study, seeds))
     kinds = sorted({kind for counts in causes.values() for kind in counts})
     rows = ([p.title, *(counts[kind] or "" for kind in kinds)] for p, counts in causes.items())
     print_table(["Planted", *(f"`{kind}`" for kind in kinds)], rows)

@@ -49,7 +49,7 @@ def llama_server(model_path: Path, *extra_args: str) -> Iterator[str]:
 
     `extra_args` override the default flags. The server's output goes to `.cache/logs`.
     """
-    port = _free_port()
+    port = free_port()
     binary = require_binary("llama-server")
     command = [str(binary), "--model", str(model_path), *DEFAULT_ARGS, *extra_args]
     log_path = CACHE_DIR / "logs" / f"{model_path.stem}-{port}.log"
@@ -69,7 +69,7 @@ def llama_server(model_path: Path, *extra_args: str) -> Iterator[str]:
         _stop(process)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server((HOST, 0)) as listener:
         return int(listener.getsockname()[1])
 

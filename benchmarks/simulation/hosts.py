@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from benchmarks.simulation.asker import Responder
 from modelvouch.simulator import Answer, Host, Query, Refusal, replay_hosts
-from modelvouch.wire.chat import ChatRequest, Reply, Token, ToolCall, Usage
+from modelvouch.simulator.bodies import turn
+from modelvouch.wire.chat import ChatRequest, Reply, Token, ToolCall, Usage, message_text
 from modelvouch.wire.failures import Failure, FailureKind, classify
 
 OUTAGE = Failure(FailureKind.SERVER_ERROR, "HTTP 500: simulated failure")
@@ -21,7 +22,7 @@ def responder(host: Host) -> Responder:
     def respond(request: ChatRequest) -> Reply | Failure:
         wanted = request.response_format
         query = Query(
-            messages=request.messages,
+            messages=[turn(each["role"], message_text(each)) for each in request.messages],
             temperature=1.0 if request.temperature is None else request.temperature,
             top_p=1.0 if request.top_p is None else request.top_p,
             max_tokens=request.max_tokens,

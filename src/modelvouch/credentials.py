@@ -1,8 +1,10 @@
-"""Keeping keys out of stored and printed text, and private files private."""
+"""Keeping keys out of stored and printed text, and private things private."""
 
 import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +40,14 @@ def _spellings(character: str) -> str:
     code = ord(character)
     escaped = rf"\\u{code:04x}|%{code:02x}|&#x{code:x};|&#{code};|&[a-z]{{2,4}};"
     return rf"(?:(?i:{escaped})|\\?{re.escape(character)})"
+
+
+@lru_cache(256)
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False
 
 
 def make_private_folder(path: Path) -> None:

@@ -7,6 +7,13 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from modelvouch.config.gateway import (
+    GatewaySettings,
+    LimitSettings,
+    Rule,
+    StoreSettings,
+    TraceSettings,
+)
 from modelvouch.config.loading import load_config
 from modelvouch.config.settings import (
     AuditSettings,
@@ -42,6 +49,13 @@ def test_the_template_loads_with_every_example_switched_on(load):
 )
 def test_the_way_a_file_is_saved_does_not_matter(load, text):
     assert load(start=text).settings == load(start=TEMPLATE).settings
+
+
+def test_the_gateways_page_names_every_setting_and_its_example_loads(load):
+    page = (Path(__file__).parents[2] / "docs/gateway.md").read_text(encoding="utf-8")
+    models = (GatewaySettings, LimitSettings, StoreSettings, TraceSettings, Rule)
+    assert [name for each in models for name in each.model_fields if f"{name}`" not in page] == []
+    assert load(start=re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]).settings.gateway.rules
 
 
 def test_the_docs_name_every_setting_and_their_example_loads(load):

@@ -34,7 +34,7 @@ def test_system_messages_move_to_the_top_and_logprobs_are_left_out():
         ("max_tokens", "length"),
         ("model_context_window_exceeded", "length"),
         ("refusal", "content_filter"),
-        ("pause_turn", "pause_turn"),
+        ("pause_turn", "length"),
     ],
 )
 def test_stop_reasons_use_openais_words(theirs, ours):
@@ -45,7 +45,7 @@ def test_input_tokens_include_both_kinds_of_cache():
     usage = {"input_tokens": 10, "output_tokens": 3}
     usage |= {"cache_read_input_tokens": 900, "cache_creation_input_tokens": 90}
     assert anthropic.decode({"content": [], "usage": usage}).usage == Usage(
-        input_tokens=1000, cached_tokens=900, output_tokens=3
+        input_tokens=1000, cached_tokens=900, cache_write_tokens=90, output_tokens=3
     )
 
 

@@ -1,58 +1,116 @@
+"""Properties of the incremental parsers and the translations."""
+
 import json
+from contextlib import suppress
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelvouch.wire.chat import ChatRequest, Reply
-from modelvouch.wire.failures import Failure
-from modelvouch.wire.replies import CODECS, read_reply
+from modelvouch.wire.bounds import excess
+from modelvouch.wire.events import EventParser, EventTooLarge
+from modelvouch.wire.translation import to_anthropic, to_plain
+from modelvouch.wire.translation.changes import Changes, Untranslatable
+from modelvouch.wire.translation.from_anthropic import AnthropicRelay
+from modelvouch.wire.translation.from_plain import PlainRelay
+from modelvouch.wire.translation.relay import Broken, Relay
+from modelvouch.wire.translation.replay import as_chunks
+from tests.gateway.stage import ENDING, OPENING, chunk, event
+from tests.gateway.test_anthropic import MESSAGE, events_of
 
-STREAMED = ChatRequest(messages=[], max_tokens=9, stream=True)
-KEYS = "choices delta content text type message usage finish_reason error logprobs tokens"
-VALUES = st.sampled_from(["message_start", "message_delta", "text_delta", "stop", "", 1, None])
+CUTS = st.lists(st.floats(0, 1), max_size=60)
+KEYS = """type text role content choices delta message index usage error finish_reason tool_calls
+id function name arguments content_block tool_use message_start message_delta
+stop_reason content_block_start content_block_delta content_block_stop input_tokens
+output_tokens tools tool_choice stop response_format json_schema schema image_url url
+thinking_blocks"""
+WORDS = st.sampled_from(KEYS.split())
+LEAVES = st.none() | st.booleans() | st.integers(-1, 2) | WORDS | st.text('"\\[]{},雪', max_size=5)
 JSON = st.recursive(
-    VALUES,
-    lambda inner: (
-        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS.split()), inner)
-    ),
-    max_leaves=8,
+    LEAVES, lambda each: st.lists(each, max_size=3) | st.dictionaries(WORDS, each, max_size=4)
 )
+STREAMS = {
+    Relay: OPENING + b": alive\n\n" + chunk("雪🙂\n") + chunk("é") + ENDING,
+    AnthropicRelay: b"".join(events_of(MESSAGE)),
+    PlainRelay: event({"choices": [{"text": "雪🙂"}]}) + b"data: [DONE]",
+}
 
 
-def stream(*events, end="\n"):
-    return "".join(f"data: {json.dumps(each, ensure_ascii=False)}{end}{end}" for each in events)
+def parse(data, cuts=(), limit=float("inf")):
+    parser, places = EventParser(limit), sorted(round(each * len(data)) for each in cuts)
+    pieces = (data[a:b] for a, b in pairwise([0, *places, len(data)]))
+    return [each for piece in pieces for each in parser.feed(piece)] + parser.close()
 
 
-def delta(text, finish=None):
-    return {"choices": [{"delta": {"content": text}, "finish_reason": finish}]}
+@given(st.sampled_from(list(STREAMS)), st.sampled_from([b"\n", b"\r\n", b"\r"]), CUTS)
+def test_a_stream_cut_anywhere_gives_the_same_chunks(kind, line_end, cuts):
+    def relayed(events):
+        relay = kind()
+        return [c for each in events for c in relay.event(each)], relay.usage, relay.is_complete
+
+    whole = relayed(parse(STREAMS[kind]))
+    assert relayed(parse(STREAMS[kind].replace(b"\n", line_end), cuts)) == whole
+    assert whole[0]
+    assert whole[2]
 
 
-@given(st.lists(st.text(max_size=4), min_size=1), st.sampled_from(["\n", "\r\n"]))
-def test_the_pieces_add_up_through_keep_alives_and_a_usage_chunk(pieces, end):
-    usage = {"choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 2}}
-    body = f": ping{end}{end}" + stream(*map(delta, pieces), delta("", "stop"), usage, end=end)
-    reply = read_reply("openai", 200, f"{body}data: [DONE]{end}{end}", STREAMED)
-    assert (reply.text, reply.finish_reason, reply.stream_end) == (
-        "".join(pieces),
-        "stop",
-        "[DONE]",
-    )
-    assert reply.usage.output_tokens == 2
+@given(
+    st.lists(
+        st.sampled_from([b"data:", b" ", b"\r", b"\n", b":", b"x", b"\xe9", b"\xef\xbb\xbf"]),
+        max_size=40,
+    ),
+    CUTS,
+    st.integers(5, 60),
+)
+def test_any_bytes_cut_anywhere_give_the_same_events_or_the_same_refusal(parts, cuts, limit):
+    def outcome(*cuts):
+        with suppress(EventTooLarge):
+            return parse(b"".join(parts), cuts, limit)
+
+    assert outcome(*cuts) == outcome()
 
 
-def test_a_stream_that_just_stops_gets_no_invented_ending():
-    reply = read_reply("openai", 200, stream(delta("a")), STREAMED)
-    assert (reply.finish_reason, reply.stream_end) == (None, "")
+@given(st.sampled_from(list(STREAMS)), st.lists(JSON, max_size=4))
+def test_any_reply_is_relayed_as_json_or_is_broken(kind, documents):
+    relay = kind()
+    for data in (json.dumps(each).encode() for each in documents):
+        with suppress(Broken):
+            assert all(isinstance(json.loads(each), dict) for each in relay.event(data))
+        with suppress(Broken):
+            assert as_chunks(kind().whole(data), wants_usage=True)
 
 
-def test_an_error_inside_a_stream_is_a_failure_even_if_done_follows():
-    body = stream(delta("a"), {"error": {"message": "out of memory"}}) + "data: [DONE]\n\n"
-    assert read_reply("openai", 200, body, STREAMED).kind == "server_error"
+@given(
+    st.sampled_from([to_anthropic, to_plain]),
+    st.dictionaries(WORDS, JSON, max_size=3),
+    st.sampled_from(["user", "assistant", "tool", "system", "other"]),
+    st.text(max_size=3)
+    | st.lists(
+        st.fixed_dictionaries({"type": WORDS}, optional={"text": JSON, "image_url": JSON}),
+        max_size=2,
+    ),
+)
+def test_any_request_is_translated_or_refused(protocol, fields, role, content):
+    request = fields | {"model": "m", "messages": [fields | {"role": role, "content": content}]}
+    with suppress(Untranslatable):
+        assert protocol.translate(request, Changes())["model"] == "m"
 
 
-@pytest.mark.parametrize("protocol", CODECS)
-@given(events=st.lists(JSON, min_size=1, max_size=3))
-def test_no_stream_or_document_crashes_the_reader(protocol, events):
-    for body in (stream(*events), json.dumps(events[0])):
-        assert isinstance(read_reply(protocol, 200, body, STREAMED), Reply | Failure)
+def depth_of(node):
+    children = node.values() if isinstance(node, dict) else node
+    return 1 + max(map(depth_of, children), default=0) if isinstance(node, dict | list) else 0
+
+
+@given(JSON, st.integers(0, 4), st.sampled_from([0, 65_530]))
+def test_depth_is_measured_as_a_parser_would_find_it(document, limit, padding):
+    document = ["[" * padding, document]
+    found = excess(json.dumps(document).encode(), max_depth=limit, max_values=10**6)
+    assert found == ("json_depth" if depth_of(document) > limit else None)
+
+
+@pytest.mark.parametrize("item", ["0", '""', "[]"])
+def test_too_many_values_are_refused(item):
+    for count, expected in ((400, None), (1100, "json_values")):
+        data = f"[{','.join([item] * count)}]".encode()
+        assert excess(data, max_depth=8, max_values=1000) == expected

@@ -22,6 +22,7 @@ from modelvouch.cli.output import ExitCode, complain
 from modelvouch.cli.probe import probe
 from modelvouch.cli.record import record
 from modelvouch.cli.report import report
+from modelvouch.cli.serve import serve
 from modelvouch.cli.simulate import simulate
 from modelvouch.cli.watch import watch
 from modelvouch.errors import InputError, ModelvouchError
@@ -64,7 +65,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 command: Callable[..., None]
-for command in (demo, init, probe, audit, record, report, watch, simulate):
+for command in (demo, init, probe, audit, record, report, watch, serve, simulate):
     app.command()(_with_exit_codes(command))
 
 _study = typer.Typer(no_args_is_help=True, help="A blinded audit over several days.")

@@ -12,6 +12,8 @@ from modelvouch.config.settings import Endpoint, FileSettings
 from modelvouch.errors import InputError, suggest
 
 DEFAULT_PATH = Path("modelvouch.yaml")
+# An audit must not need the gateway's secrets.
+_SERVING = ("gateway", "store")
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -21,6 +23,7 @@ class Config:
     folder: Path  # where relative paths start
     state_dir: Path
     unset: Mapping[str, list[str]]  # by endpoint, the variables it lacks
+    unset_for_serving: Mapping[str, list[str]] = field(default_factory=dict)  # by section
     environment: Environment = field(repr=False)
 
     @property
@@ -38,6 +41,12 @@ class Config:
             raise InputError(unset_message(f"Endpoint {name!r}", missing[0]))
         return self.settings.endpoints[name]
 
+    def require(self, *sections: str) -> None:
+        """Sections that are about to be used, so their variables must be set."""
+        for section in sections:
+            if missing := self.unset_for_serving.get(section):
+                raise InputError(unset_message(f"Setting {section!r}", missing[0]))
+
 
 def load_config(source: ConfigSource = DEFAULT_PATH) -> Config:
     """Read and check settings. Relative paths in a file start from the file's folder."""
@@ -53,7 +62,7 @@ def load_config(source: ConfigSource = DEFAULT_PATH) -> Config:
         document, folder, label = read_yaml(path), path.parent, str(path)
     environment = Environment(folder)
     for key, value in document.items():
-        if key != "endpoints" and (missing := environment.unset(value)):
+        if key not in ("endpoints", *_SERVING) and (missing := environment.unset(value)):
             raise InputError(unset_message(f"Setting {key!r}", missing[0]))
     settings = validate(FileSettings, environment.expand(document), source=label, document=document)
     endpoints = document.get("endpoints") or {}
@@ -62,6 +71,7 @@ def load_config(source: ConfigSource = DEFAULT_PATH) -> Config:
         folder=folder,
         state_dir=folder / settings.state_dir.expanduser(),
         unset={str(name): environment.unset(values) for name, values in endpoints.items()},
+        unset_for_serving={key: environment.unset(document.get(key)) for key in _SERVING},
         environment=environment,
     )
 

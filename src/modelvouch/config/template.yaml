@@ -34,3 +34,8 @@ audit:
   # accept: [model_name_mismatch]   # findings that fail no one
 
 # watch: {interval: 6h, daily_cost: 1.0}   # for `modelvouch watch`
+
+gateway:   # for `modelvouch serve`
+  listen: 127.0.0.1:8080
+  # rules: [{name: short, max_context: 2000, to: reseller}, {name: default, to: official}]
+  # fallback: reseller

@@ -1,27 +1,20 @@
 """Asking one endpoint for one answer: the only layer that retries."""
 
 import asyncio
-import posixpath
-import random
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
-from yarl import URL
-
 from modelvouch.clock import Clock
 from modelvouch.config.settings import Endpoint
 from modelvouch.endpoints.dialect import Dialect
-from modelvouch.endpoints.pacing import Pacer, retry_after_seconds
+from modelvouch.endpoints.pacing import Pacer, backoff_seconds, retry_after_seconds
 from modelvouch.endpoints.prices import worst_usage
 from modelvouch.endpoints.profiles import PROFILES, profile_name
 from modelvouch.endpoints.transport import Response, Transport
 from modelvouch.wire.chat import Body, ChatRequest, Reply, Usage
 from modelvouch.wire.failures import Failure, FailureKind, summarise
 from modelvouch.wire.replies import CODECS, read_reply, reject
-
-_MAX_DOUBLINGS = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,14 +41,11 @@ class Client:
 
     def __init__(self, endpoint: Endpoint, *, clock: Clock, secrets: Iterable[str] = ()) -> None:
         profile = PROFILES[profile_name(endpoint)]
-        codec = CODECS[endpoint.protocol]
-        key = endpoint.api_key.get_secret_value() if endpoint.api_key else None
         self.endpoint = endpoint
         self._clock = clock
-        path = URL(endpoint.base_url).path
-        self._path = path if endpoint.exact_url else codec.chat_path(path)
+        self._transport = Transport(endpoint, profile.headers, secrets)
+        self._path = self._transport.chat_path
         self._prefix_path = profile.prefix_path or self._path
-        self._transport = Transport(endpoint, {**codec.headers(key), **profile.headers}, secrets)
         self._dialect = Dialect(profile=profile)
         self._pacer = Pacer(endpoint.quota, clock)
         self._slots = asyncio.Semaphore(endpoint.concurrency)
@@ -84,8 +74,8 @@ class Client:
                 await meter.before(body)
                 deadline = self._clock.monotonic() + seconds_left
                 attempt = await self._attempt(request, body, deadline)
-                if attempt.usage:
-                    admission.tokens = attempt.usage.input_tokens + attempt.usage.output_tokens
+                if usage := attempt.usage:
+                    self._pacer.settle(admission, usage.input_tokens + usage.output_tokens)
 
                 outcome, wait = self._next_step(request, dialect, attempt, retries)
                 if wait is not None:
@@ -120,8 +110,7 @@ class Client:
 
     def _path_of(self, request: ChatRequest) -> str:
         if request.http and request.http.get:
-            root = re.sub(r"/((chat/)?completions|messages)/?$", "", self._path)
-            return posixpath.join(root or "/", request.http.get)
+            return self._transport.beside_chat(request.http.get)
         if request.plain:
             return CODECS["completions"].chat_path(self._path.removesuffix("/messages"))
         return self._prefix_path if request.prefix else self._path
@@ -166,8 +155,7 @@ class Client:
         wait = retry_after_seconds(headers, self._clock.now())
         asked_to_wait = wait is not None
         if wait is None:
-            ceiling = self.endpoint.backoff * 2 ** min(retries, _MAX_DOUBLINGS)
-            wait = ceiling * random.uniform(0.5, 1)
+            wait = backoff_seconds(self.endpoint.backoff, retries)
         elif wait >= self.endpoint.deadline_seconds:
             return Failure(FailureKind.THROTTLED, f"{wait:.0f} s, {outcome.detail}"), None
         if outcome.kind is FailureKind.RATE_LIMITED or asked_to_wait:

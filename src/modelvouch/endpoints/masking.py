@@ -10,5 +10,10 @@ from modelvouch.credentials import Scrubber
 _STAND_IN = re.compile(r"[A-Za-z][a-z]{,14}|[0-9]{,15}")
 
 
+def telling(secrets: Iterable[str]) -> list[str]:
+    """Those that no text holds by chance."""
+    return [each for each in secrets if len(each) >= 8 and not _STAND_IN.fullmatch(each)]
+
+
 def text_scrubber(secrets: Iterable[str]) -> Scrubber:
-    return Scrubber((each for each in secrets if not _STAND_IN.fullmatch(each)), shortest=8)
+    return Scrubber(telling(secrets))

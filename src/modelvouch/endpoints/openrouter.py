@@ -11,7 +11,6 @@ from yarl import URL
 from modelvouch.config.documents import validate
 from modelvouch.config.settings import Endpoint
 from modelvouch.errors import InputError, RunError, suggest
-from modelvouch.wire import openai
 from modelvouch.wire.chat import Body
 from modelvouch.wire.failures import Failure, FailureKind, classify, summarise
 
@@ -67,8 +66,7 @@ async def list_hosts(router: Endpoint, timeout_seconds: float = 30) -> list[Host
     from modelvouch.endpoints.transport import Transport  # Slow to import.
 
     root = URL(router.base_url).path.rstrip("/").removesuffix("/chat/completions")
-    key = router.api_key.get_secret_value() if router.api_key else None
-    transport = Transport(router, openai.headers(key), ())
+    transport = Transport(router, {}, ())
     try:
         path = f"{root}/models/{router.model}/endpoints"
         response = await transport.send(path, None, timeout_seconds)

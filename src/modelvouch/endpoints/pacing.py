@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import random
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,14 +14,17 @@ from modelvouch.clock import Clock
 from modelvouch.config.settings import Quota
 
 _MINUTE = 60.0
+_UNTIL_OTHERS_REPORT = 1.0
+_MAX_DOUBLINGS = 4
 
 
 @dataclass(slots=True)
 class Admission:
-    """One request's place in the last minute. Correct `tokens` once the true count is known."""
+    """One request's place in the last minute."""
 
     at: float
     tokens: int
+    counted: bool = False
 
 
 class Pacer:
@@ -28,12 +32,18 @@ class Pacer:
 
     def __init__(self, quota: Quota, clock: Clock) -> None:
         self._max_requests = quota.requests_per_minute or math.inf
-        self._max_tokens = quota.tokens_per_minute
-        self._metered = quota != Quota()
+        self._max_tokens = quota.tokens_per_minute or math.inf
+        self.metered = quota != Quota()
+        self.elsewhere = (0, 0)  # requests and tokens that other processes used in the last minute
+        self._tokens = 0
         self._clock = clock
         self._recent: deque[Admission] = deque()
         self._paused_until = 0.0
         self._turn = asyncio.Lock()
+
+    @property
+    def paused_seconds(self) -> float:
+        return max(0.0, self._paused_until - self._clock.monotonic())
 
     def pause(self, seconds: float) -> None:
         self._paused_until = max(self._paused_until, self._clock.monotonic() + seconds)
@@ -43,23 +53,51 @@ class Pacer:
             while (wait := self.wait_seconds(tokens)) > 0:
                 # Replies that use fewer tokens than were reserved can free room sooner.
                 await self._clock.sleep(min(wait, 1.0))
-            admission = Admission(self._clock.monotonic(), tokens)
-            if self._metered:
-                self._recent.append(admission)
-            return admission
+            return self.take(tokens)
+
+    def take(self, tokens: int) -> Admission:
+        """For a caller who has just seen that there is no wait."""
+        admission = Admission(self._clock.monotonic(), tokens, counted=self.metered)
+        if self.metered:
+            self._recent.append(admission)
+            self._tokens += tokens
+        return admission
+
+    def settle(self, admission: Admission, tokens: int) -> None:
+        """Replace a reservation with the true count."""
+        if admission.counted:
+            self._tokens += tokens - admission.tokens
+        admission.tokens = tokens
+
+    def used(self) -> tuple[int, int]:
+        """Requests and tokens in the last minute."""
+        start = self._clock.monotonic() - _MINUTE
+        while self._recent and self._recent[0].at <= start:
+            expired = self._recent.popleft()
+            expired.counted = False
+            self._tokens -= expired.tokens
+        return len(self._recent), self._tokens
 
     def wait_seconds(self, tokens: int) -> float:
         """How long a request of this size must wait, at least, as things stand."""
         now = self._clock.monotonic()
-        while self._recent and self._recent[0].at + _MINUTE <= now:
-            self._recent.popleft()
-        full = len(self._recent) >= self._max_requests or (
-            self._max_tokens is not None
-            and tokens + sum(each.tokens for each in self._recent) > self._max_tokens
-        )
-        # A request larger than the whole quota goes alone, or it would wait for ever.
-        free_at = self._recent[0].at + _MINUTE if full and self._recent else now
+        free_at = now
+        if self.metered:
+            requests, used = self.used()
+            others, theirs = self.elsewhere
+            if self._is_full(requests, used, tokens):
+                free_at = self._recent[0].at + _MINUTE
+            elif self._is_full(requests + others, used + theirs, tokens):
+                free_at = now + _UNTIL_OTHERS_REPORT
         return max(free_at, self._paused_until) - now
+
+    def _is_full(self, requests: int, used: int, tokens: int) -> bool:
+        # A request larger than the whole quota goes alone, or it would wait for ever.
+        return requests >= self._max_requests or (requests > 0 and used + tokens > self._max_tokens)
+
+
+def backoff_seconds(first: float, retries: int) -> float:
+    return first * (1 << min(retries, _MAX_DOUBLINGS)) * random.uniform(0.5, 1)
 
 
 def retry_after_seconds(headers: Mapping[str, str], now: datetime) -> float | None:

@@ -9,15 +9,18 @@ from modelvouch.wire.chat import Body, ChatRequest, Usage
 
 # Chat templates add role markers and often a default system prompt.
 _TEMPLATE_TOKENS = 64
-_TOOL_PREAMBLE_TOKENS = 600
+TOOL_PREAMBLE_TOKENS = 600
 
 
 def cost_of(usage: Usage, price: Price) -> float:
     cached = max(0, min(usage.cached_tokens, usage.input_tokens))
     cached_price = price.input if price.cached_input is None else price.cached_input
+    written = max(0, min(usage.cache_write_tokens, usage.input_tokens - cached))
+    written_price = price.input if price.cache_write is None else price.cache_write
     return (
-        max(0, usage.input_tokens - cached) * price.input
+        max(0, usage.input_tokens - cached - written) * price.input
         + cached * cached_price
+        + written * written_price
         + max(0, usage.output_tokens) * price.output
     ) / 1e6
 
@@ -29,7 +32,7 @@ def worst_usage(request: ChatRequest, extra_body: Body | None = None) -> Usage:
     prompt_bytes = len(msgspec.json.encode(request.messages)) + len(request.prefix.encode())
     if request.tools or request.response_format:
         described = msgspec.json.encode([request.tools, request.response_format])
-        prompt_bytes += len(described) + _TOOL_PREAMBLE_TOKENS
+        prompt_bytes += len(described) + TOOL_PREAMBLE_TOKENS
     output_tokens = request.max_tokens
     if extra_body:  # It can add tools or a system prompt, raise the limit or ask for many answers.
         prompt_bytes += len(msgspec.json.encode(extra_body))
@@ -72,6 +75,7 @@ def price_of(endpoint: Endpoint, now: datetime) -> Price | None:
         price = Price(
             input=per_million(input_tokens=1000),
             cached_input=per_million(input_tokens=1000, cache_read_tokens=1000),
+            cache_write=per_million(input_tokens=1000, cache_write_tokens=1000),
             output=per_million(output_tokens=1000),
         )
     except LookupError:

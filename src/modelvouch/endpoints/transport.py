@@ -1,6 +1,7 @@
 """One HTTP request to one endpoint, with a total time limit and with keys scrubbed."""
 
 import asyncio
+import posixpath
 import re
 import urllib.request
 from collections.abc import Iterable, Mapping
@@ -9,15 +10,17 @@ from io import BytesIO
 
 import aiohttp
 import msgspec
+from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 from yarl import URL
 
 from modelvouch import __version__
 from modelvouch.config.settings import Endpoint
-from modelvouch.credentials import Scrubber
+from modelvouch.credentials import Scrubber, is_loopback
 from modelvouch.endpoints.masking import text_scrubber
 from modelvouch.wire.chat import Body, Http
 from modelvouch.wire.failures import Failure, FailureKind
+from modelvouch.wire.replies import CODECS
 
 _KEPT_HEADERS = (
     "retry-after",
@@ -31,7 +34,7 @@ _KEPT_HEADERS = (
 )
 _RATE_LIMIT = re.compile(r"[a-z-]*rate-?limit[a-z0-9-]{,40}")
 _LARGE_BYTES = 2**20
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+NETWORK_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)
 _NOT_AN_ANSWER = re.compile(r'\A\s*(?!data:|event:)[^{:\s]|"error"\s*:\s*[{"]')
 
 
@@ -49,10 +52,14 @@ class Transport:
         self, endpoint: Endpoint, headers: Mapping[str, str], secrets: Iterable[str]
     ) -> None:
         self._base = URL(endpoint.base_url)
+        self.host = self._base.host
         self._key = endpoint.api_key.get_secret_value() if endpoint.api_key else ""
         self._max_bytes = endpoint.max_reply_bytes
         known = endpoint.secrets() | set(secrets)
-        self._scrub_error = Scrubber(known)
+        self.scrub = Scrubber(known)
+        codec, path = CODECS[endpoint.protocol], self._base.path
+        self.chat_path = path if endpoint.exact_url else codec.chat_path(path)
+        self._chat_url = self._url(self.chat_path)
         self._scrub_answer = text_scrubber(known)
         merged = CIMultiDict(
             {"Content-Type": "application/json", "User-Agent": f"modelvouch/{__version__}"}
@@ -61,7 +68,7 @@ class Transport:
             merged["Authorization"] = aiohttp.encode_basic_auth(
                 self._base.user, self._base.password or ""
             )
-        merged.update(headers)
+        merged.update({**codec.headers(self._key), **headers})
         merged.update(endpoint.headers)
         self._headers = merged
         self._session = aiohttp.ClientSession(
@@ -82,24 +89,45 @@ class Transport:
         headers = self._changed_headers(http) if http else self._headers
         if data and http:
             data += b" " * http.padding_bytes
-        # aiohttp sends a large body without blocking only if it is a file.
-        payload = BytesIO(data) if data and len(data) > _LARGE_BYTES else data
-        url = self._base.with_user(None).with_path(path, keep_query=True)
         try:
             # Keep-alive bytes defeat read timeouts, so the limit covers the whole exchange.
             async with (
                 asyncio.timeout(timeout_seconds),
                 self._session.request(
-                    method, url, data=payload, headers=headers, allow_redirects=False
+                    method,
+                    self._url(path),
+                    data=data and _payload(data),
+                    headers=headers,
+                    allow_redirects=False,
                 ) as response,
             ):
                 return await self._read(response)
         except TimeoutError:
             return Failure(FailureKind.TIMEOUT, f"no reply in {timeout_seconds:.3g} s")
-        except aiohttp.ClientConnectorError as error:
-            return Failure(FailureKind.UNREACHABLE, self._scrub_error(str(error)))
-        except (aiohttp.ClientError, OSError) as error:
-            return Failure(FailureKind.DISCONNECTED, self._scrub_error(str(error))[:300])
+        except NETWORK_ERRORS as error:
+            return self.failure_of(error)
+
+    async def open_chat(self, data: bytes, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
+        """For relaying. The caller sets the time limit, releases the response and scrubs it."""
+        return await self._session.post(
+            self._chat_url,
+            data=_payload(data),
+            headers={**headers, **self._headers},
+            allow_redirects=False,
+        )
+
+    def failure_of(self, error: Exception) -> Failure:
+        if isinstance(error, aiohttp.ClientConnectorError):
+            return Failure(FailureKind.UNREACHABLE, self.scrub(str(error)))
+        return Failure(FailureKind.DISCONNECTED, self.scrub(str(error))[:300])
+
+    def beside_chat(self, path: str) -> str:
+        """A relative path starts from the base URL, and an absolute one from the host."""
+        root = re.sub(r"/((chat/)?completions|messages)/?$", "", self.chat_path)
+        return posixpath.join(root or "/", path)
+
+    def _url(self, path: str) -> URL:
+        return self._base.with_user(None).with_path(path, keep_query=True)
 
     def _changed_headers(self, http: Http) -> CIMultiDict[str]:
         headers = self._headers.copy()
@@ -122,16 +150,21 @@ class Transport:
                 return Failure(FailureKind.MALFORMED, f"over max_reply_bytes, {self._max_bytes}")
         text = data.decode("utf-8-sig", "replace")
         failed = response.status >= 300 or _NOT_AN_ANSWER.search(text)
-        scrub = self._scrub_error if failed else self._scrub_answer
+        scrub = self.scrub if failed else self._scrub_answer
         headers = {
-            name: self._scrub_error(ascii(response.headers[name])[1:-1])
+            name: self.scrub(ascii(response.headers[name])[1:-1])
             for name in map(str.lower, response.headers)
             if name in _KEPT_HEADERS or _RATE_LIMIT.fullmatch(name)
         }
         return Response(response.status, headers, scrub(text))
 
 
+def _payload(data: bytes) -> bytes | BytesIO:
+    """aiohttp sends a large body without blocking only if it is a file."""
+    return BytesIO(data) if len(data) > _LARGE_BYTES else data
+
+
 def _proxy_for(url: URL) -> str | None:
-    if url.host in _LOOPBACK or urllib.request.proxy_bypass(url.host or ""):
+    if is_loopback(url.host) or urllib.request.proxy_bypass(url.host or ""):
         return None
     return urllib.request.getproxies().get(url.scheme)

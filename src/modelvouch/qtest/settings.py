@@ -20,7 +20,8 @@ from pydantic import (
 )
 
 from modelvouch.config.documents import plain_json
-from modelvouch.config.settings import Lowered, Name, ProfileName, Settings
+from modelvouch.config.fields import Lowered, Name, Settings
+from modelvouch.config.settings import ProfileName
 from modelvouch.errors import suggest
 from modelvouch.stats.fidelity import Estimator
 from modelvouch.wire.replies import ProtocolName

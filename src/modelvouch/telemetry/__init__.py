@@ -1,1 +1,1 @@
-"""Telling other systems what is going on."""
+"""Logs, metrics, traces and webhooks."""

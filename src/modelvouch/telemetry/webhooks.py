@@ -7,6 +7,8 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from modelvouch.credentials import is_loopback
+
 _TIMEOUT = aiohttp.ClientTimeout(total=10)
 
 
@@ -23,7 +25,7 @@ def payload(url: str, text: str, event: Mapping[str, Any]) -> dict[str, Any]:
 
 async def post(url: str, text: str, event: Mapping[str, Any]) -> str | None:
     """Why it was not delivered, if it was not."""
-    is_local = URL(url).host in ("localhost", "127.0.0.1", "::1")
+    is_local = is_loopback(URL(url).host)
     try:
         async with (
             aiohttp.ClientSession(timeout=_TIMEOUT, trust_env=not is_local) as session,

@@ -1,18 +1,20 @@
 """Anthropic's messages protocol."""
 
 import json
-from contextlib import suppress
 
 import msgspec
 
-from modelvouch.wire.chat import Body, ChatRequest, Message, Reply, ToolCall, Usage, message_text
+from modelvouch.wire import openai
+from modelvouch.wire.chat import Body, ChatRequest, Reply, ToolCall, Usage
+from modelvouch.wire.translation.changes import Changes, Untranslatable
+from modelvouch.wire.translation.to_anthropic import translate
 
-_SYSTEM_ROLES = ("system", "developer")
-_FINISH_REASONS = {
+FINISH_REASONS = {
     "end_turn": "stop",
     "stop_sequence": "stop",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
+    "pause_turn": "length",
     "tool_use": "tool_calls",
     "refusal": "content_filter",
 }
@@ -28,42 +30,13 @@ def headers(api_key: str | None) -> dict[str, str]:
 
 def encode(request: ChatRequest, model: str) -> Body:
     """Build a request body. The protocol has no logprobs, seed or JSON mode."""
-    system = [message_text(m) for m in request.messages if m["role"] in _SYSTEM_ROLES]
-    prefix = [{"role": "assistant", "content": request.prefix}] if request.prefix else []
-    body: Body = {
-        "model": model,
-        "system": "\n".join(system) or None,
-        "messages": [_turn(m) for m in request.messages + prefix if m["role"] not in _SYSTEM_ROLES],
-        "max_tokens": request.max_tokens,
-        "temperature": request.temperature,
-        # Some models refuse both settings together, and 1 is the default.
-        "top_p": None if request.top_p == 1 else request.top_p,
-        "stop_sequences": list(request.stop) or None,
-        "stream": request.stream or None,
-        "tools": list(map(_tool, request.tools)) or None,
-        "tool_choice": {"type": "none"} if request.forbid_tools else None,
-    }
-    if schema := (request.response_format or {}).get("json_schema"):
-        body["output_config"] = {"format": {"type": "json_schema", "schema": schema["schema"]}}
-    return {name: value for name, value in body.items() if value is not None}
-
-
-def _tool(tool: Body) -> Body:
-    return {"input_schema" if key == "parameters" else key: value for key, value in tool.items()}
-
-
-def _turn(message: Message) -> Body:
-    content = message.get("content")
-    match message:
-        case {"role": "tool", "tool_call_id": call}:
-            result = {"type": "tool_result", "tool_use_id": call, "content": content}
-            return {"role": "user", "content": [result]}
-        case {"tool_calls": [{"id": call, "function": {"name": name, "arguments": str(text)}}]}:
-            with suppress(ValueError):
-                content = [
-                    {"type": "tool_use", "id": call, "name": name, "input": json.loads(text)}
-                ]
-    return {"role": message["role"], "content": content}
+    worded = openai.encode(msgspec.structs.replace(request, prefix_style="plain"), model)
+    try:
+        body = translate(worded | {"stream": request.stream or None}, Changes())
+    except Untranslatable:
+        return worded  # The host's refusal then becomes evidence, like any other.
+    # A probe needs to see the host's own answer to a temperature that is out of range.
+    return body if request.temperature is None else body | {"temperature": request.temperature}
 
 
 class _Block(msgspec.Struct):
@@ -74,7 +47,7 @@ class _Block(msgspec.Struct):
     input: object = None
 
 
-class _Usage(msgspec.Struct):
+class Counts(msgspec.Struct):
     input_tokens: int
     output_tokens: int
     cache_read_input_tokens: int | None = None
@@ -85,7 +58,7 @@ class _Message(msgspec.Struct):
     content: list[_Block]
     stop_reason: str | None = None
     model: str | None = None
-    usage: _Usage | None = None
+    usage: Counts | None = None
 
 
 def decode(document: object) -> Reply:
@@ -93,14 +66,14 @@ def decode(document: object) -> Reply:
     message = msgspec.convert(document, _Message, strict=False)
     return Reply(
         text="".join(block.text for block in message.content if block.type == "text"),
-        finish_reason=_FINISH_REASONS.get(message.stop_reason or "", message.stop_reason),
+        finish_reason=FINISH_REASONS.get(message.stop_reason or "", message.stop_reason),
         reasoning="".join(
             block.thinking or "[withheld]"
             for block in message.content
             if block.type in ("thinking", "redacted_thinking")
         ),
         model=message.model,
-        usage=_usage(message.usage) if message.usage else None,
+        usage=usage_of(message.usage) if message.usage else None,
         tool_calls=tuple(
             ToolCall(block.name, json.dumps(block.input))
             for block in message.content
@@ -128,10 +101,11 @@ def join_chunks(chunks: list[Body]) -> Body:
     return document | {"content": blocks, "usage": usage or None}
 
 
-def _usage(usage: _Usage) -> Usage:
-    cached = usage.cache_read_input_tokens or 0
+def usage_of(usage: Counts) -> Usage:
+    cached, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
     return Usage(
-        input_tokens=usage.input_tokens + cached + (usage.cache_creation_input_tokens or 0),
+        input_tokens=usage.input_tokens + cached + written,
         cached_tokens=cached,
+        cache_write_tokens=written,
         output_tokens=usage.output_tokens,
     )

@@ -6,6 +6,7 @@ import msgspec
 
 Message: TypeAlias = dict[str, Any]
 Body: TypeAlias = dict[str, Any]
+SYSTEM_ROLES = ("system", "developer")
 # Ways to have an answer continued: vLLM's two switches, a bare last message, that message marked
 # `partial` (Kimi) or `prefix` (DeepSeek), or a top-level field (SiliconFlow).
 PrefixStyle: TypeAlias = Literal["continue", "plain", "partial", "prefix", "field"]
@@ -44,12 +45,19 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
 
 
 class Usage(msgspec.Struct, frozen=True, kw_only=True):
-    """Token counts. Input includes the cached part, and output includes the reasoning."""
+    """Token counts. Input includes cache reads and writes, and output includes the reasoning."""
 
     input_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
     reasoning_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @property
+    def is_plausible(self) -> bool:
+        """Counts that cannot be true are no counts: they would corrupt the quota and the cost."""
+        counts: tuple[int, ...] = msgspec.structs.astuple(self)
+        return min(counts) >= 0 and max(counts) < 2**40
 
 
 class Token(msgspec.Struct, frozen=True, gc=False):

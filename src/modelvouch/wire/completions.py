@@ -3,11 +3,11 @@
 import msgspec
 
 from modelvouch.wire import openai
-from modelvouch.wire.chat import Body, ChatRequest, Reply, message_text
+from modelvouch.wire.chat import Body, ChatRequest, Reply
+from modelvouch.wire.translation.to_plain import written_out
 
 headers = openai.headers
 join_chunks = openai.join_chunks
-_NEXT_TURN = "\nUser:"
 
 
 def chat_path(base_path: str) -> str:
@@ -16,14 +16,10 @@ def chat_path(base_path: str) -> str:
 
 
 def encode(request: ChatRequest, model: str) -> Body:
-    """A lone user message is the prompt as it is. A conversation is written out by role."""
     body = openai.encode(request, model)
-    turns = [(each["role"], message_text(each)) for each in request.messages]
-    if [role for role, _ in turns] == ["user"]:
-        prompt = turns[0][1]
-    else:
-        prompt = "".join(f"{role.title()}: {text}\n" for role, text in turns) + "Assistant:"
-        body["stop"] = [*request.stop[:3], _NEXT_TURN]
+    prompt, ends = written_out(request.messages)
+    if ends:
+        body["stop"] = [*request.stop[:3], *ends]
     kept = ("model", "max_tokens", "temperature", "top_p", "stream", "stop", "seed")
     logprobs = {} if request.top_logprobs is None else {"logprobs": request.top_logprobs}
     return {"prompt": prompt + request.prefix} | {k: body[k] for k in kept if k in body} | logprobs

@@ -83,6 +83,10 @@ class Failure(msgspec.Struct, frozen=True):
         """For a request that tries something out, this is an answer."""
         return self.kind in (_K.REFUSED, _K.CONTEXT_OVERFLOW)
 
+    @property
+    def cause(self) -> str:
+        return _WORDING[self.kind][0]
+
     def refuses(self, parameter: str) -> bool:
         return self.kind is _K.REFUSED and parameter in self.detail.lower()
 

@@ -73,10 +73,11 @@ class _Choice(msgspec.Struct):
 
 class _Details(msgspec.Struct):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
 
 
-class _Usage(msgspec.Struct):
+class Counts(msgspec.Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     prompt_cache_hit_tokens: int | None = None
@@ -92,7 +93,7 @@ class _Scored(msgspec.Struct):
 class _Completion(msgspec.Struct):
     choices: list[_Choice]
     model: str | None = None
-    usage: _Usage | None = None
+    usage: Counts | None = None
     prompt_logprobs: list[dict[str, _Scored] | None] | None = None
 
 
@@ -111,7 +112,7 @@ def decode(document: object) -> Reply:
         finish_reason=choice.finish_reason,
         reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
         model=completion.model,
-        usage=_usage(completion.usage),
+        usage=usage_of(completion.usage),
         tokens=tuple(map(_token, listed or ())),
         scored_prompt=tuple(_scored(each) for each in completion.prompt_logprobs or () if each),
         served_by=_served_by(document),
@@ -181,13 +182,14 @@ def _token(entry: _Token) -> Token:
     )
 
 
-def _usage(usage: _Usage | None) -> Usage | None:
-    if usage is None or usage.prompt_tokens is None or usage.completion_tokens is None:
+def usage_of(counts: Counts | None) -> Usage | None:
+    if counts is None or counts.prompt_tokens is None or counts.completion_tokens is None:
         return None
-    cached = (usage.prompt_tokens_details or _Details()).cached_tokens
+    prompt = counts.prompt_tokens_details or _Details()
     return Usage(
-        input_tokens=usage.prompt_tokens,
-        cached_tokens=cached or usage.prompt_cache_hit_tokens or 0,
-        output_tokens=usage.completion_tokens,
-        reasoning_tokens=(usage.completion_tokens_details or _Details()).reasoning_tokens or 0,
+        input_tokens=counts.prompt_tokens,
+        cached_tokens=prompt.cached_tokens or counts.prompt_cache_hit_tokens or 0,
+        cache_write_tokens=prompt.cache_write_tokens or 0,
+        output_tokens=counts.completion_tokens,
+        reasoning_tokens=(counts.completion_tokens_details or _Details()).reasoning_tokens or 0,
     )

@@ -5,7 +5,7 @@ import re
 from typing import Literal, Protocol, TypeAlias
 
 from msgspec import convert
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from modelvouch.wire import anthropic, completions, openai
 from modelvouch.wire.chat import Body, ChatRequest, Reply
@@ -30,13 +30,13 @@ CODECS: dict[ProtocolName, Codec] = {
 }
 
 _DONE = "[DONE]"
-_MAX_TOKENS = 2**40
 _ESCAPES = re.compile(
     r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
 _THOUGHT = re.compile(r"\s*<think>(?!\s*</think>)")
-_FAILED_FINISHES = {
+FAILED_FINISHES = {
     "error": FailureKind.SERVER_ERROR,
+    "schema_enforcement_failed": FailureKind.SERVER_ERROR,
     "abort": FailureKind.SERVER_ERROR,
     "insufficient_system_resource": FailureKind.SERVER_ERROR,
     "content_filter": FailureKind.FILTERED,
@@ -51,9 +51,7 @@ def read_reply(
     if request and request.http and request.http.get and status < 300:
         return Reply(text=body)
     codec = CODECS["completions" if request and request.plain else protocol]
-    # Half a surrogate pair is how some servers write a character that was cut in two.
-    if "\\u" in body:
-        body = _ESCAPES.sub(lambda m: r"\ufffd" if m["lone"] else m[0], body)
+    body = mend_surrogates(body)
     try:
         if request and request.stream and status < 300 and is_stream(body):
             return _read_stream(codec, status, body)
@@ -64,11 +62,18 @@ def read_reply(
         return Failure(FailureKind.MALFORMED, f"HTTP {status}, JSON nested too deeply")
 
 
+def mend_surrogates(text: str) -> str:
+    """Half a surrogate pair is how some servers write a character that was cut in two."""
+    if "\\u" not in text:
+        return text
+    return _ESCAPES.sub(lambda m: r"\ufffd" if m["lone"] else m[0], text)
+
+
 def _read_stream(codec: Codec, status: int, body: str) -> Reply | Failure:
     events = read_events(body)
     try:
         chunks = convert([json.loads(each) for each in events if each != _DONE], list[Body])
-        if error := next(filter(None, map(_error_inside, chunks)), None):
+        if error := next(filter(None, map(error_inside, chunks)), None):
             return classify(status, error)
         reply = _decode(codec, status, codec.join_chunks(chunks))
     except ValueError as problem:
@@ -87,7 +92,7 @@ def _read(codec: Codec, status: int, body: str) -> Reply | Failure:
         return Failure(FailureKind.MALFORMED, f"HTTP {status}, not JSON: {summarise(body)}")
     if status >= 300:
         return classify(status, document)
-    if error := _error_inside(document):
+    if error := error_inside(document):
         return classify(status, error)
     return _decode(codec, status, document)
 
@@ -97,15 +102,14 @@ def _decode(codec: Codec, status: int, document: object) -> Reply | Failure:
         reply = codec.decode(document)
     except ValueError as error:
         return Failure(FailureKind.MALFORMED, f"HTTP {status}, {error}: {summarise(document)}")
-    # Counts that cannot be true are no counts: they would corrupt the quota and the cost.
-    if reply.usage and not all(0 <= count < _MAX_TOKENS for count in astuple(reply.usage)):
+    if reply.usage and not reply.usage.is_plausible:
         return replace(reply, usage=None)
     return reply
 
 
 def reject(request: ChatRequest, reply: Reply) -> Failure | None:
     """Say why a well-formed reply, which may be billed, still does not answer the request."""
-    if kind := _FAILED_FINISHES.get(reply.finish_reason or ""):
+    if kind := FAILED_FINISHES.get(reply.finish_reason or ""):
         return Failure(kind, f"finish reason {reply.finish_reason}")
     counted = reply.usage.reasoning_tokens if reply.usage else 0
     if not request.allow_thinking and (
@@ -119,7 +123,7 @@ def reject(request: ChatRequest, reply: Reply) -> Failure | None:
     return None
 
 
-def _error_inside(document: object) -> object:
+def error_inside(document: object) -> object:
     match document:
         case {"error": error} if error:
             return error

@@ -118,6 +118,7 @@ def name_cause(samples: Sequence[Sample], clues: Clues, examples: list[Example])
         )
     noise = _noise(likelihoods)
     size = f"noise of about {noise.estimate:.2f} nats ({noise.low:.2f}–{noise.high:.2f})"
+    keeps_quirks = False
     if len(clues.nonsense) >= _FEWEST:
         quirks = _noise(_log_likelihoods(clues.nonsense))
         if quirks.low > _QUIRKS_DIFFER_ABOVE and quirks.low > noise.high:
@@ -126,7 +127,8 @@ def name_cause(samples: Sequence[Sample], clues: Clues, examples: list[Example])
                 "nonsense prompts, where a rounded copy keeps the reference's quirks."
             )
             return finding(Kind.DIFFERENT_MODEL, summary, noise)
-    if noise.estimate < _ROUNDING_BELOW:
+        keeps_quirks = quirks.estimate < _ROUNDING_BELOW
+    if noise.estimate < _ROUNDING_BELOW or keeps_quirks:
         summary = f"Likely lower precision: {size} on every request."
         return finding(Kind.LOWER_PRECISION, summary, noise)
     counts_differ = len(_excesses(samples)) > 3

@@ -1,0 +1,168 @@
+"""Starting each proxy in front of an upstream, on loopback."""
+
+import json
+import os
+import resource
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.engine.binaries import CACHE_DIR
+from benchmarks.engine.server import free_port
+from benchmarks.hub import download_model
+
+PEERS = CACHE_DIR / "peers"
+PROXY_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
+KEY = "sk-benchmark-0123456789"
+_NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr;
+events {{ worker_connections 8192; }}
+http {{
+  access_log off; client_max_body_size 4m; client_body_buffer_size 4m; keepalive_requests 10000000;
+  client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t;
+  uwsgi_temp_path t; scgi_temp_path t;
+  {before}
+  server {{ listen 127.0.0.1:{port} backlog=4096; location / {{ {location} }} }}
+}}"""
+# Portkey's server takes a port but no address.
+_LOOPBACK_ONLY = """const server = require("net").Server.prototype, listen = server.listen;
+server.listen = function (port, ...rest) {
+  return listen.call(this, port, "127.0.0.1", ...rest.filter((each) => typeof each == "function"));
+};"""
+
+
+@dataclass
+class Running:
+    process: subprocess.Popen
+    port: int
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    @property
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+@contextmanager
+def launch(
+    command: list, port: int, core: int, files: dict[str, str] | None = None, **variables: str
+) -> Iterator[Running]:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
+        for name, text in (files or {}).items():
+            Path(folder, name).write_text(text, encoding="utf-8")
+        process = subprocess.Popen(
+            ["taskset", "-c", str(core), *map(str, command)],
+            cwd=folder,
+            env=os.environ | variables,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            while not _accepts(port):
+                if process.poll() is not None:
+                    sys.exit(f"{command[0]} did not start:\n{Path(log.name).read_text()[-2000:]}")
+                time.sleep(0.1)
+            yield Running(process, port, {"Authorization": f"Bearer {KEY}"})
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def _accepts(port: int) -> bool:
+    with socket.socket() as attempt:
+        return attempt.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _nginx(core: int, location: str, before: str = ""):
+    port = free_port()
+    files = {"nginx.conf": _NGINX.format(port=port, location=location, before=before)}
+    return launch(["nginx", "-p", ".", "-c", "nginx.conf"], port, core, files)
+
+
+def static(body: str, content_type: str = "application/json"):
+    """An upstream that gives every request the same answer."""
+    return _nginx(LOAD_CORE, f"default_type {content_type}; return 200 '{body}';")
+
+
+def nginx(upstream: str):
+    pool = f"upstream pool {{ server {upstream.split('/')[2]}; keepalive 128; }}"
+    keep = 'proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off;'
+    return _nginx(PROXY_CORE, f"proxy_pass http://pool; {keep}", pool)
+
+
+def bare(upstream: str):
+    port = free_port()
+    return launch(
+        [sys.executable, Path(__file__).with_name("bare.py"), port, upstream], port, PROXY_CORE
+    )
+
+
+def modelvouch(upstream: str, **sections: object):
+    """With a client key, a rule by length and a real tokenizer, prices, metrics and records."""
+    port = free_port()
+    endpoint = {"base_url": upstream, "api_key": KEY[::-1], "price": {"input": 2, "output": 8}}
+    exact = {"tokenizer": str(download_model()), "max_context": 8000}
+    rules = [{"name": "short", "max_context": 2000, "to": "short"}, {"name": "rest", "to": "long"}]
+    config = {
+        "endpoints": {
+            "short": endpoint | {"model": "small"} | exact,
+            "long": endpoint | {"model": "large"},
+        },
+        "gateway": {"listen": f"127.0.0.1:{port}", "keys": KEY, "rules": rules},
+    }
+    for name, section in sections.items():
+        config[name] = config.get(name, {}) | section
+    files = {"modelvouch.yaml": json.dumps(config)}
+    return launch([sys.executable, "-m", "modelvouch", "serve"], port, PROXY_CORE, files)
+
+
+@contextmanager
+def portkey(upstream: str) -> Iterator[Running]:
+    script = PEERS / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
+    if not script.exists():
+        package = "@portkey-ai/gateway@1.15.2"
+        subprocess.run(["npm", "install", "--prefix", PEERS / "portkey", package], check=True)
+    port = free_port()
+    command = ["node", "--require", "./loopback.cjs", script, f"--port={port}", "--headless"]
+    files = {"loopback.cjs": _LOOPBACK_ONLY}
+    with launch(command, port, PROXY_CORE, files, NODE_ENV="production") as running:
+        running.headers |= {"x-portkey-provider": "openai", "x-portkey-custom-host": upstream}
+        yield running
+
+
+def litellm(upstream: str):
+    programs = PEERS / "litellm/bin"
+    if not (programs / "litellm").exists():
+        subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
+        subprocess.run([programs / "pip", "install", "litellm[proxy]==1.108.22"], check=True)
+    port, target = free_port(), {"model": "openai/small", "api_base": upstream, "api_key": KEY}
+    config = {
+        "model_list": [{"model_name": "auto", "litellm_params": target}],
+        "general_settings": {"master_key": KEY},
+        "litellm_settings": {"telemetry": False},
+    }
+    flags = ["--config", "config.yaml", "--host", "127.0.0.1", "--port", port]
+    return launch(
+        [programs / "litellm", *flags],
+        port,
+        PROXY_CORE,
+        {"config.yaml": json.dumps(config)},
+        LITELLM_LOCAL_MODEL_COST_MAP="True",
+        LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
+        LITELLM_LOCAL_BLOG_POSTS="True",
+        LITELLM_LOG="ERROR",
+        LITELLM_MODE="PRODUCTION",
+    )

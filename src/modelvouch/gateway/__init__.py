@@ -1,0 +1,1 @@
+"""The HTTP edge: OpenAI's chat API in front of any endpoints."""

@@ -1,0 +1,132 @@
+"""One client's chat request, checked."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from string import punctuation
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
+
+import msgspec
+
+from modelvouch.config.gateway import LimitSettings
+from modelvouch.gateway.refusals import Refusal
+from modelvouch.store.attempts import AttemptRecord
+from modelvouch.wire.bounds import excess
+from modelvouch.wire.chat import Body
+
+if TYPE_CHECKING:
+    from modelvouch.telemetry.traces import Trace
+
+_TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+_LONGEST_LABEL = 200
+_Tokens = Annotated[int, msgspec.Meta(ge=-1, lt=2**40)]  # -1 is llama.cpp's "no limit"
+_BODY = msgspec.json.Decoder(dict[str, Any])
+
+
+def label(text: str) -> str:
+    """Anyone's text, made fit for a header, a log or a column."""
+    text = text[:_LONGEST_LABEL]
+    if text.isascii() and text.isprintable():
+        return text
+    return quote(text, safe=f" {punctuation}", errors="replace")
+
+
+@dataclass(slots=True)
+class Ids:
+    request: str
+    session: str | None = None
+    ab_test: str | None = None
+    traceparent: str | None = None
+    client: str | None = None  # the name of its key
+
+    @classmethod
+    def from_headers(cls, headers: Mapping[str, str]) -> "Ids":
+        request, session = headers.get("x-request-id"), headers.get("x-session-id")
+        ab_test, parent = headers.get("x-ab-test"), headers.get("traceparent")
+        return cls(
+            label(request) if request else fresh_id(),
+            label(session) if session else None,
+            label(ab_test) if ab_test else None,
+            parent if parent and _TRACEPARENT.fullmatch(parent) else None,
+        )
+
+    @property
+    def trace(self) -> str | None:
+        return self.traceparent and self.traceparent[3:35]
+
+
+def fresh_id() -> str:
+    return os.urandom(12).hex()
+
+
+class _Part(msgspec.Struct, gc=False):
+    type: str
+
+
+class _Message(msgspec.Struct, gc=False):
+    role: str
+    content: str | list[_Part] | None = None
+    tool_calls: list[Body] | None = None
+
+
+class _StreamOptions(msgspec.Struct, gc=False):
+    include_usage: bool | None = None
+
+
+class _Request(msgspec.Struct, gc=False):
+    """Only what the gateway itself reads. The rest is for the endpoint to judge."""
+
+    model: str
+    messages: Annotated[list[_Message], msgspec.Meta(min_length=1)]
+    stream: bool | None = None
+    stream_options: _StreamOptions | None = None
+    max_tokens: _Tokens | None = None
+    max_completion_tokens: _Tokens | None = None
+    response_format: _Part | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Call:
+    body: Body
+    size: int  # in bytes, as JSON
+    ids: Ids
+    mode: str = "live"
+    stream: bool = False
+    wants_usage: bool = False
+    trace: "Trace | None" = None
+    flags: str = ""  # joined by spaces, for its records
+    counts: dict[str, int] = field(default_factory=dict)  # of its tokens, by endpoint
+    attempts: list[AttemptRecord] = field(default_factory=list)
+
+    @property
+    def max_tokens(self) -> int:
+        """0 if it sets no limit."""
+        return max(0, self.body.get("max_completion_tokens") or self.body.get("max_tokens") or 0)
+
+
+def read_call(data: bytes, ids: Ids, limits: LimitSettings) -> Call:
+    if limit := excess(data, max_depth=limits.json_depth, max_values=limits.json_values):
+        what = "is nested too deeply" if limit == "json_depth" else "holds too many values"
+        message = f"The body {what}: gateway.limits.{limit} is {getattr(limits, limit):,}."
+        raise Refusal(400, f"{limit}_exceeded", message)
+    try:
+        body = _BODY.decode(data.removeprefix(b"\xef\xbb\xbf"))
+        request = msgspec.convert(body, _Request)
+    except msgspec.ValidationError as error:
+        named = re.search(r"`\$\.(\w+)", str(error)) or re.search(r"field `(\w+)", str(error))
+        message = f"The body is not a chat request. {error}."
+        raise Refusal(400, "invalid_request", message, param=named and named[1]) from None
+    except UnicodeDecodeError:
+        raise Refusal(400, "invalid_json", "The body is not UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise Refusal(400, "invalid_json", f"The body is not JSON: {error}.") from None
+    options = request.stream_options
+    return Call(
+        body=body,
+        size=len(data),
+        ids=ids,
+        stream=bool(request.stream),
+        wants_usage=bool(options and options.include_usage),
+    )

@@ -1,0 +1,60 @@
+"""Errors as an OpenAI client expects them."""
+
+import math
+
+import msgspec
+
+from modelvouch.wire.failures import Failure, FailureKind
+
+_K = FailureKind
+# What the client can mend keeps its 400. The gateway's own key or URL being wrong is a 502, since
+# a 401 or 404 would send the client to check theirs.
+_ANSWERS = {
+    _K.REFUSED: (400, "invalid_request"),
+    _K.CONTEXT_OVERFLOW: (400, "context_length_exceeded"),
+    _K.FILTERED: (400, "content_filter"),
+    _K.RATE_LIMITED: (429, "rate_limit_exceeded"),
+    _K.TIMEOUT: (504, "upstream_timeout"),
+}
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class Refusal(Exception):
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        *,
+        param: str | None = None,
+        retry_after_seconds: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status, self.code, self.param = status, code, param
+        self.headers: dict[str, str] = {}
+        if retry_after_seconds is not None:
+            self.headers["Retry-After"] = str(max(1, math.ceil(retry_after_seconds)))
+
+    @property
+    def body(self) -> bytes:
+        general = "server_error" if self.status >= 500 else "invalid_request_error"
+        error = {
+            "message": str(self).encode(errors="replace").decode(),
+            "type": _TYPES.get(self.status, general),
+            "param": self.param,
+            "code": self.code,
+        }
+        return msgspec.json.encode({"error": error})
+
+
+def refusal_for(endpoint: str, failure: Failure, retry_after_seconds: float | None) -> Refusal:
+    status, code = _ANSWERS.get(failure.kind, (502, f"upstream_{failure.kind}"))
+    # An error about a key or an account can quote parts of them that no scrubber knows.
+    private = failure.hopeless or failure.kind in (_K.UNREACHABLE, _K.DISCONNECTED)
+    detail = "" if private else f" ({failure.detail})"
+    message = f"Endpoint {endpoint!r} {failure.cause}{detail}."
+    refusal = Refusal(status, code, message, retry_after_seconds=retry_after_seconds)
+    if retry_after_seconds is None:
+        # The retries have been made. The official SDKs would otherwise triple them.
+        refusal.headers["x-should-retry"] = "false"
+    return refusal

@@ -1,0 +1,97 @@
+"""The endpoints that could take a request, in the order in which they are offered it."""
+
+import asyncio
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+from modelvouch.endpoints.counting import ATTACHMENT_TOKENS, attachments
+from modelvouch.endpoints.prices import TOOL_PREAMBLE_TOKENS
+from modelvouch.errors import suggest
+from modelvouch.gateway.adapting import JSON_INSTRUCTION, as_read
+from modelvouch.gateway.call import Call, label
+from modelvouch.gateway.refusals import Refusal
+from modelvouch.gateway.setup import AUTO, Setup
+from modelvouch.gateway.targets import Target
+from modelvouch.gateway.upstream import Upstream
+
+_EXPLORE_EVERY = 20
+# Counting this much takes about as long as handing it to a thread.
+_SHORT_BYTES, _FEW_MESSAGES = 16_384, 32
+_COUNTERS = ThreadPoolExecutor(4, thread_name_prefix="modelvouch-count")
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    rule: str
+    upstream: Upstream
+    max_context: int | None = None  # the rule's own
+
+    @property
+    def limit(self) -> int | None:
+        """The longest prompt that it takes. The endpoint needs room for a token of answer."""
+        own = self.upstream.target.max_context
+        return min(own - 1, self.max_context or own) if own else self.max_context
+
+
+class Routing:
+    def __init__(self, setup: Setup, upstreams: Mapping[str, Upstream]) -> None:
+        self.upstreams = upstreams
+        self._rules = [
+            [Route(label(rule.name), upstreams[name], rule.max_context) for name in rule.to]
+            for rule in setup.rules
+        ]
+        self._direct = {
+            model: [Route("direct", upstreams[name])] for model, name in setup.models.items()
+        }
+        name = setup.settings.fallback
+        self.fallback = Route("fallback", upstreams[name]) if name else None
+        self._turns = count(1)
+
+    @property
+    def in_use(self) -> list[Upstream]:
+        """Those that a client can reach without naming them."""
+        routes = [route for rule in self._rules for route in rule]
+        return list({each.upstream: None for each in filter(None, [*routes, self.fallback])})
+
+    def routes(self, call: Call) -> list[Route]:
+        model = call.body["model"]
+        if model == AUTO:
+            turn = next(self._turns)
+            return [route for rule in self._rules for route in _fastest_first(rule, call, turn)]
+        if routes := self._direct.get(model):
+            return routes
+        advice = suggest(label(model), [AUTO, *self._direct])
+        message = f"There is no model {label(model)!r}. {advice}"
+        raise Refusal(404, "model_not_found", message, param="model")
+
+
+def _fastest_first(routes: list[Route], call: Call, turn: int) -> list[Route]:
+    if len(routes) == 1:
+        return routes
+    ordered = sorted(routes, key=lambda each: each.upstream.latencies[call.stream])
+    if turn % _EXPLORE_EVERY == 0:  # Otherwise one slow spell would be held against it for ever.
+        ordered.insert(0, ordered.pop(1 + turn // _EXPLORE_EVERY % (len(routes) - 1)))
+    return ordered
+
+
+async def tokens_unless_within(call: Call, target: Target, limit: int) -> int | None:
+    """The prompt's length, or None if its size alone shows that it is within the limit."""
+    if target.name not in call.counts:
+        body = call.body
+        # No tokenizer makes more than one token of a byte.
+        most = call.size + target.counter.overhead + 4 * len(target.endpoint.system_prompt)
+        most += ATTACHMENT_TOKENS * attachments(body["messages"])
+        most += TOOL_PREAMBLE_TOKENS * ("tools" in body)
+        most += len(JSON_INSTRUCTION) * ("response_format" in body)
+        if most <= limit:
+            return None
+        work = partial(target.counter.count, as_read(body, target), max(limit, target.count_to))
+        if call.size <= _SHORT_BYTES and len(body["messages"]) <= _FEW_MESSAGES:
+            call.counts[target.name] = work()
+        else:
+            loop = asyncio.get_running_loop()
+            call.counts[target.name] = await loop.run_in_executor(_COUNTERS, work)
+    return call.counts[target.name]

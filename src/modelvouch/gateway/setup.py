@@ -1,0 +1,100 @@
+"""A config, checked and with its files read. Workers are handed one, and read no files."""
+
+import secrets
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from modelvouch.clock import Clock
+from modelvouch.config.documents import read_text
+from modelvouch.config.gateway import GatewaySettings, Rule, StoreSettings, split_address
+from modelvouch.config.loading import Config
+from modelvouch.credentials import is_loopback, make_private_folder, write_private
+from modelvouch.errors import InputError
+from modelvouch.gateway.targets import Target, make_target
+from modelvouch.store.database import locate
+
+AUTO = "auto"
+_TOKEN_FILE = "admin-token"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    settings: GatewaySettings
+    store: StoreSettings
+    database: sa.URL
+    targets: dict[str, Target]
+    rules: tuple[Rule, ...]
+    models: dict[str, str]  # what a client may ask for, and the endpoint that it means
+    admin_token: str = field(repr=False)
+    secrets: frozenset[str] = field(repr=False)
+
+    @property
+    def fixed(self) -> dict[str, object]:
+        """What only a restart can change."""
+        return {
+            "gateway.listen": self.settings.listen,
+            "gateway.traces": self.settings.traces,
+            "store": (self.database, self.store.queue_size),
+        }
+
+
+def make_setup(config: Config) -> Setup:
+    config.require("gateway")
+    settings, endpoints = config.settings.gateway, config.settings.endpoints
+    if not (settings.keys or is_loopback(split_address(settings.listen)[0])):
+        raise InputError(
+            f"gateway.listen is {settings.listen}, where other machines could spend your keys. "
+            "Set gateway.keys, or listen on 127.0.0.1."
+        )
+    if AUTO in endpoints:
+        raise InputError(f"No endpoint can be named {AUTO!r}: that asks for the rules. Rename it.")
+    rules = _rules(config)
+    used = [name for rule in rules for name in rule.to] + [*filter(None, [settings.fallback])]
+    usable = [name for name in endpoints if not config.unset.get(name)]
+    now, targets = Clock().now(), {}
+    for name in dict.fromkeys(used + usable):
+        limits = [rule.max_context or 0 for rule in rules if name in rule.to]
+        targets[name] = make_target(config, name, max(limits, default=0), now)
+    # Hosts under audit share a model's name with the one that is trusted.
+    trusted = sorted(targets, key=lambda name: name != config.settings.audit.reference)
+    by_model = {targets[name].endpoint.model: name for name in reversed(trusted)}
+    token, database = admin_token(config), locate(config)
+    keys = [key.get_secret_value() for key in settings.keys.values()]
+    if token in keys or len(set(keys)) < len(keys):
+        raise InputError("Two of gateway.keys and gateway.admin_token are the same. Change one.")
+    hidden = [secret for each in targets.values() for secret in each.endpoint.secrets()]
+    return Setup(
+        settings=settings,
+        store=config.settings.store,
+        database=database,
+        targets=targets,
+        rules=rules,
+        models={name: name for name in targets}
+        | {m: n for m, n in by_model.items() if m not in (*targets, AUTO)},
+        admin_token=token,
+        secrets=frozenset([*hidden, *keys, token, *config.secrets, database.password or ""]),
+    )
+
+
+def _rules(config: Config) -> tuple[Rule, ...]:
+    settings = config.settings
+    names = [rule.name for rule in settings.gateway.rules]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f"Two of gateway.rules are named {twice!r}. Rename one.")
+    if names:
+        return settings.gateway.rules
+    if not settings.endpoints:
+        raise InputError("There is nothing to serve. Add an endpoint to the config file.")
+    return (Rule(name="default", to=(settings.audit.reference or next(iter(settings.endpoints)),)),)
+
+
+def admin_token(config: Config) -> str:
+    """The configured one, else one that is made on first use and kept in the state folder."""
+    if given := config.settings.gateway.admin_token:
+        return given.get_secret_value()
+    path = config.state_dir / _TOKEN_FILE
+    if not (path.exists() and read_text(path, what="file").strip()):
+        make_private_folder(path.parent)
+        write_private(path, f"{secrets.token_urlsafe(32)}\n")
+    return read_text(path, what="file").strip()

@@ -1,0 +1,87 @@
+"""What is known of an endpoint before any request: its settings, and what `probe` found."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from modelvouch.config.capabilities import Capabilities, load_capabilities
+from modelvouch.config.loading import Config
+from modelvouch.config.settings import Endpoint, Price
+from modelvouch.endpoints.counting import Counter, rough_count, with_tokenizer
+from modelvouch.endpoints.prices import price_of
+from modelvouch.endpoints.profiles import PROFILES, profile_name
+from modelvouch.probe.service import TEXTS
+
+# An audit's defaults suit short answers, and would cut off real ones.
+_TIMEOUT_SECONDS = 600.0
+_MADE_UP_FOR = ("json_mode", "json_schema", "tools")  # even if they are merely ignored
+_NEVER_HAS = {"anthropic": {"json_mode"}, "completions": {"json_mode", "json_schema"}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    name: str
+    endpoint: Endpoint
+    concurrency: int | None
+    max_context: int | None
+    max_output: int | None
+    unsupported: frozenset[str]
+    max_tokens_field: str | None  # None leaves the client's choice
+    price: Price | None
+    counter: Counter
+    count_to: float  # no longer count can change anything
+
+
+def make_target(config: Config, name: str, longest_rule: int, now: datetime) -> Target:
+    endpoint = config.endpoint(name)
+    given, found = endpoint.model_fields_set, load_capabilities(config.folder, name, endpoint)
+    counter = _estimator(found)
+    if endpoint.tokenizer:
+        templated = endpoint.protocol != "completions"
+        counter = with_tokenizer(counter, endpoint.tokenizer, config.folder, templated=templated)
+    lacking = {
+        parameter
+        for parameter, support in (found.parameters if found else {}).items()
+        if support == "refused" or (support == "ignored" and parameter in _MADE_UP_FOR)
+    }
+    # A probe that stopped looking has found no limit.
+    context = found.max_context if found and found.beyond_context != "untested" else None
+    output = found.max_output if found and found.beyond_output == "refused" else None
+    profile = profile_name(endpoint)
+    renames = endpoint.protocol != "openai" or profile != "generic"
+    field = PROFILES[profile].max_tokens_field if endpoint.protocol == "openai" else "max_tokens"
+    max_context = endpoint.max_context or context
+    return Target(
+        name=name,
+        endpoint=endpoint.model_copy(
+            update={} if "timeout" in given else {"timeout": _TIMEOUT_SECONDS}
+        ),
+        concurrency=endpoint.concurrency if "concurrency" in given else None,
+        max_context=max_context,
+        max_output=endpoint.max_output or output,
+        unsupported=frozenset(
+            {*endpoint.unsupported, *lacking, *_NEVER_HAS.get(endpoint.protocol, ())}
+        ),
+        max_tokens_field=field if renames else None,
+        price=price_of(endpoint, now),
+        counter=counter,
+        count_to=max_context or longest_rule or math.inf,
+    )
+
+
+def _estimator(found: Capabilities | None) -> Counter:
+    """Scaled to the endpoint's own counts of the probe's texts, if there are any."""
+    counts: Any = found.details.get("token_counts") if found else None
+    match counts:
+        case {
+            "template": int(overhead),
+            "english": int(),
+            "chinese": int(),
+            "code": int(),
+        }:
+            scale = {name: counts[name] / sum(rough_count(text)) for name, text in TEXTS.items()}
+            scales = max(scale["english"], scale["code"]), scale["chinese"]
+            if min(scales) > 0:
+                return Counter(overhead=overhead, scales=scales)
+    return Counter()

@@ -1,0 +1,1 @@
+"""The gateway's database, on SQLite or PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Alembic's scripts. Every gateway applies the missing ones as it starts."""

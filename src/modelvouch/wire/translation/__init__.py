@@ -1,0 +1,1 @@
+"""Carrying OpenAI's requests to other protocols, and their replies back."""

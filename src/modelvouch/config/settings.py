@@ -16,6 +16,7 @@ from pydantic import (
 from yarl import URL
 
 from modelvouch.config.documents import plain_json
+from modelvouch.config.evaluation import EvalSettings
 from modelvouch.config.fields import (
     AsTyped,
     Headers,
@@ -29,6 +30,8 @@ from modelvouch.config.fields import (
     http_url,
 )
 from modelvouch.config.gateway import GatewaySettings, StoreSettings
+from modelvouch.config.guard import GuardSettings
+from modelvouch.config.rollout import RolloutSettings
 from modelvouch.credentials import MASK, SECRET_NAME
 from modelvouch.wire.replies import ProtocolName
 
@@ -189,6 +192,9 @@ class FileSettings(Settings):
     endpoints: dict[Name, Endpoint] = Field(default_factory=dict)
     audit: AuditSettings = AuditSettings()
     watch: WatchSettings = WatchSettings()
+    guard: GuardSettings = GuardSettings()
+    eval: EvalSettings = EvalSettings()
+    rollout: RolloutSettings | None = None
     gateway: GatewaySettings = GatewaySettings()
     store: StoreSettings = StoreSettings()
     openrouter: OpenRouterSettings = OpenRouterSettings()

@@ -1,0 +1,7 @@
+"""The `eval` section."""
+
+from modelvouch.config.fields import Settings
+
+
+class EvalSettings(Settings):
+    pass

@@ -1,0 +1,1 @@
+"""The offline gate: is the candidate as good?"""

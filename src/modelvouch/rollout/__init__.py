@@ -1,0 +1,1 @@
+"""A migration: its stages, gates and transitions."""

@@ -15,12 +15,13 @@ _WAYS = """drive dr way court ct place pl square sq terrace circle cir crescent 
 _PREFIXES = """rue rua rúa avenida avenue av avda boulevard bd calle carrer carretera camino paseo
     plaza praça travessa via viale piazza corso chemin allée impasse quai ul ulica aleja trg jalan
     strada"""
-_ENDINGS = """strasse straße str gasse weg platz allee damm straat laan gracht plein vej veien vegen
+_ENDINGS = """strasse straße gasse weg platz allee damm straat laan gracht plein vej veien vegen
     gade gata gatan vägen stræde straeti vegur braut katu intie kuja utca út ulica cesta"""
 _COMMON = _any(
     """a an the of to in on at for from by with and or is are was be it i my your this that per
     please am pm min mins minutes? hours? days? weeks? years? miles? km blocks? people stars?
-    tickets? dollars? rooms? seats? cars? way lanes? more other call phone tel email thanks"""
+    tickets? dollars? rooms? seats? cars? way lanes? more other call phone tel email thanks
+    apt suite ste"""
 )
 _LETTER = "A-Za-zÀ-ÖØ-öø-ӿ"
 _WORD = f"[{_LETTER}][{_LETTER}'’-]{{0,24}}+"
@@ -40,8 +41,10 @@ _POSTCODE = (
 )
 
 _HOUSE = re.compile(
-    rf"""[0-9](?<![A-Za-z0-9_$£€:./-][0-9])[0-9]{{0,4}}+(?:[-/][0-9]{{1,4}}|[A-Za-z])?+
-    (?![A-Za-z0-9%_]|[:.,/-][0-9]|[ ]?(?i:[ap]\.?m\b|o'clock|people|dollars|tickets|stars?\b))""",
+    r"""[0-9](?<![A-Za-z0-9_$£€:./-][0-9])(?!(?<=[0-9][ ][0-9])[0-9]{0,4}+[ ][0-9])
+    [0-9]{0,4}+(?:[-/][0-9]{1,4}|[A-Za-z])?+
+    (?![A-Za-z0-9%_一-鿿]|[:.,/-][0-9]
+      |[ ]?(?i:[ap]\.?m\b|o'clock|people|dollars|tickets|stars?\b))""",
     re.X,
 )
 _AFTER_NUMBER = re.compile(
@@ -49,21 +52,26 @@ _AFTER_NUMBER = re.compile(
         (?:(?:{_ABBREVIATED}|(?:{_PLAIN}|{_ORDINAL})[ ]){{1,4}}{_any(_STREETS)}
           | (?:{_ABBREVIATED}|{_NAME}[ ]){{1,4}}{_any(_WAYS)} | Broadway | El[ ]Camino[ ]Real)\b
         (?:[ ](?:[NS][EW]?|[EW]|North|South|East|West)\b)?
-      | (?!via){_any(_PREFIXES)}\.?(?:[ ](?:de|la|du|des|del)\b){{0,2}}[ ]{_PLAIN}(?:[ ]{_NAME}){{0,3}}
-      | (?:{_NAME}[ ]){{0,3}}{_NAME}(?=(?![ ]?[#]){_UNIT}|{_GAP}(?:{_NAME},?[ ]){{1,3}}[A-Z]{{2}}[ ]{_POSTCODE})
+      | (?!via){_any(_PREFIXES)}\.?(?:[ ](?:de|la|du|des|del)\b){{0,2}}
+        [ ]{_PLAIN}(?:[ ]{_NAME}){{0,3}}
+      | (?:{_NAME}[ ]){{0,3}}{_NAME}
+        (?=(?![ ]?[#]){_UNIT}|{_GAP}(?:{_NAME},?[ ]){{1,3}}[A-Z]{{2}}[ ]{_POSTCODE})
     )""",
     re.X,
 )
+_FLAT_FIRST = re.compile(
+    r"\b(?:(?:flat|apt\.?|unit|suite) [0-9]{1,4}[a-z]?,?|(?<![:./-])(?<![0-9] )[0-9]{1,5}) \Z", re.I
+)
 _NAMES = re.compile(rf"(?: {_NAME}){{1,4}}")
-_LEADING = r"(?<![\w'’])(?:[0-9]{1,5}[ ])?"
+_LEADING = rf"(?<![{_LETTER}0-9'’])"
 _STREET_FIRST = re.compile(
     rf"""{_LEADING}(?:
         (?!via){_any(_PREFIXES)}\.?[ ](?:{_PLAIN}[ ]){{0,5}}{_PLAIN}
-      | (?:{_NAME}[ ]){{0,2}}[{_LETTER}-]{{3,24}}?[ ]?{_any(_ENDINGS)}\.?
-    ),?[ ]$""",
+      | (?:{_NAME}[ ]){{0,2}}[{_LETTER}-]{{3,24}}?[ ]?(?:{_any(_ENDINGS)}|[Ss]tr\.)
+    ),?[ ]\Z""",
     re.X,
 )
-_NAMES_FIRST = re.compile(rf"{_LEADING}(?:{_NAME}\.? ){{1,4}}$")
+_NAMES_FIRST = re.compile(rf"{_LEADING}(?:{_NAME}\.? ){{1,4}}\Z")
 _LABEL = re.compile(
     r"""(?:address(?:es)?(?:[ ](?:is|to|with|as))?|(?:live[sd]?|living|resides?|located)[ ](?:at|on)
     |(?:ship|shipped|deliver|delivered|mail|sen[dt])(?:[ ]it)?[ ]to|corner[ ]of)[\s:"]*$""",
@@ -74,39 +82,43 @@ _ENDING_HINTS = (*_ENDINGS.split(), "str.")
 _LABEL_HINTS = re.compile("address|liv|resid|located|ship|deliver|mail|sen[dt]|corner")
 _BOX = re.compile(
     r"""\b(?:(?:p\.?[ ]?o\.?|post[ ]office|(?:psc|unit)[ ][0-9]{1,5},?)[ ]box[ ]
-    |(?:us(?:s|ns|nv|cgc)[ ]\w+\s+)?[adf]po,?[ ]a[aep][ ])$""",
+    |(?:us(?:s|ns|nv|cgc)[ ]\w+\s+)?[adf]po,?[ ]a[aep][ ])\Z""",
     re.X | re.I,
 )
 _HAS_UNIT = re.compile(f"(?! ?#){_UNIT}")
 _REST = re.compile(
-    rf"""(?:{_UNIT}){{0,3}}(?:
-        \.?(?:(?:{_GAP}|[ ]){_PLAIN}){{0,7}}(?:{_GAP}|[ ]){_POSTCODE}
+    rf"""(?:(?:[ ]{_NAME}){{0,3}}(?:[ ][0-9]{{1,4}})?(?:{_UNIT}){{1,3}})?(?:
+        (?:\.(?=[,\n]))?(?:(?:{_GAP}|[ ]){_PLAIN}){{0,7}}(?:{_GAP}|[ ]){_POSTCODE}
       | (?:,[ ]{_NAME}(?:[ ]{_NAME}){{0,2}}(?![:'’])){{0,2}})""",
     re.X,
 )
 
 
 def find_latin_addresses(text: str) -> Iterator[tuple[int, int]]:
-    done = 0
+    done = previous = 0
     for house in _HOUSE.finditer(text):
-        if house.start() >= done and (street := _street(text, *house.span(), done)):
+        if house.start() >= done and (street := _street(text, *house.span(), previous, done)):
+            flat = _FLAT_FIRST.search(text, max(done, street[0] - 20), street[0])
             rest = _REST.match(text, street[1])
             done = rest.end() if rest else street[1]
-            yield street[0], done
+            yield flat.start() if flat else street[0], done
+        previous = house.end()
 
 
-def _street(text: str, start: int, end: int, done: int) -> tuple[int, int] | None:
+def _street(text: str, start: int, end: int, previous: int, done: int) -> tuple[int, int] | None:
     """The street line around the number at `start`, reaching no further back than `done`."""
     if after := _AFTER_NUMBER.match(text, end):
         return start, after.end()
     low = max(done, start - 60)
-    before = text[low:start].lower()
+    # No name reaches past an earlier number, so no stretch of text is searched twice.
+    before = text[max(low, previous) : start].lower()
     words = before.split()
     if not words or words[-1].isdigit():
         return None
     last = words[-1].rstrip(",")
     if last in ("box", "aa", "ae", "ap") and (box := _BOX.search(text, low, start)):
         return box.start(), end
+    low = max(low, previous)
     hinted = last.endswith(_ENDING_HINTS) or not _HINTS.isdisjoint(words)
     if hinted and (street := _STREET_FIRST.search(text, low, start)):
         return street.start(), end

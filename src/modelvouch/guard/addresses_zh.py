@@ -10,9 +10,7 @@ _ROAD = (
 )
 _ESTATE = "小区|社区|[花家公]园|[村屯庄苑湾城府]|大[厦廈院]|公寓|广场|中心|宿舍|[园新一二三四五东西南北]区"
 _BUILDING = "[号號][楼樓院]|[栋棟幢]|[单單]元"
-_NOT_A_DOOR = (
-    "(?![线線口码碼桌位车馆站厅门]|出口|航站|[上下]午|晚上|早上|[之以]?[前后](?:[，。]|$))"
-)
+_NOT_A_DOOR = "(?![线線口码碼桌位车馆站厅门]|出口|航站|[上下]午|[晚早]上)"
 
 # Searching for one of a few characters is fast; the look-behinds then drop most of them.
 _ANCHOR = re.compile(
@@ -20,11 +18,11 @@ _ANCHOR = re.compile(
     f"|(?<=[{_DIGIT}][单單]元)|(?P<label>(?<=[地住]址)|(?<=家住)|(?<=住)在|(?<=[寄送])[到至往]))"
 )
 _NUMBERED = re.compile(
-    f"(?:(?:{_ROAD})(?:[东西南北中{_DIGIT}]段)?(?= ?{_NUMBER} ?[号號弄栋棟幢])"
+    f"(?:(?:{_ROAD})(?:[东西南北中{_DIGIT}]段)?(?= ?{_NUMBER} ?[号號弄栋棟幢](?![线線]))"
     f"|(?:{_ESTATE})(?:[{_DIGIT}]期)?(?= ?(?:{_NUMBER}|[A-Z]) ?(?:{_BUILDING}|室)|[A-Z]座)"
-    f"|[村屯庄镇](?={_NUMBER}[号组])"
-    f"|(?={_NUMBER}(?:{_BUILDING}){_NUMBER}(?:单元|室)))"
+    f"|[村屯庄镇](?={_NUMBER}[号组]))"
 )
+_FLAT = re.compile(f"(?={_NUMBER}(?:{_BUILDING}){_NUMBER}(?:单元|室))")
 _PART = f"(?:{_NUMBER}|[A-Z]) ?(?:{_BUILDING}|[号號弄室座组层層楼樓房户期])"
 _REST = re.compile(
     f"(?:[ -]?(?:(?![是在的和有到离近])[一-鿿]){{1,10}}?(?:{_ESTATE}|大楼)(?= ?[A-Z0-9])"
@@ -47,7 +45,7 @@ _LABELLED = re.compile(
 
 def find_chinese_addresses(text: str) -> Iterator[tuple[int, int]]:
     """Spans may overlap, where a label and a number lead to the same address."""
-    done = 0
+    done = previous = 0
     for anchor in _ANCHOR.finditer(text):
         at = anchor.start()
         if at < done:
@@ -56,7 +54,10 @@ def find_chinese_addresses(text: str) -> Iterator[tuple[int, int]]:
             if labelled := _LABELLED.match(text, anchor.end()):
                 yield labelled.span(1)
             continue
-        place = _NUMBERED.search(text, max(done, at - 12), at + 12)
+        low, previous = max(done, previous, at - 14), at
+        place = _NUMBERED.search(text, low, at + 2)
+        if not place and (text[at] in "栋棟幢" or text.startswith("号楼", at)):
+            place = _FLAT.search(text, low, at + 10)
         if place and (rest := _REST.match(text, place.end())):
             name = _NAME.match(text[max(done, place.start() - 40) : place.start()][::-1])
             length = name.end() if name else 0

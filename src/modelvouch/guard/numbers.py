@@ -3,24 +3,25 @@
 import re
 from collections.abc import Iterator
 
+Found = tuple[str, int, int, bool]  # the fields of a span
 Reading = tuple[str, bool]  # the kind, and whether it is sensitive
 
-_RUN = re.compile(r"[0-9](?:(?:[ .-]| ?[-(（] ?|[)）][ .-]?|  )?+[0-9]){6,}+(?:[ -]?[Xx]\b)?", re.A)
+_RUN = re.compile(r"[0-9](?:(?: ?[-(（] ?|[)）][ .-]?|  ?|\.)?+[0-9]){6,}+(?:[ -]?[Xx]\b)?", re.A)
 # Values that share a run with their neighbours, as in "13812345678 13912345678".
 _PIECE = re.compile(
     r"""(?<![0-9.])(?<![0-9]-)(?:
         [0-9]{6}[ ][0-9]{8}[ ][0-9]{3}[0-9Xx] | [0-9]{17}[Xx]
       | (?:86[ -]?)?1[3-9][0-9][ .-]?[0-9]{4}[ .-]?[0-9]{4}
       | [2-6][0-9]{3}(?:[ -][0-9]{4}){3}(?![ ][0-9]{4}[ ]) | 3[0-9]{3}[ -][0-9]{6}[ -][0-9]{4,5}
-      | (?:1[ -])?\(?[0-9]{3}(?:\)[ ]?|[.-])[0-9]{3}[.-][0-9]{4}
+      | (?:1[ -])?\(?[0-9]{3}(?:\)[ ]?|[.-])[0-9]{3}[ .-][0-9]{4}
       | [0-9]{3}-[0-9]{2}-[0-9]{4} | 0[0-9]{2,3}-[0-9]{7,8} | [0-9]{15,19}
     )(?![0-9]|[.-][0-9])
     | (?<![0-9])1[3-9][0-9]{9}(?=-1[3-9][0-9]{9}(?![0-9]))
-    | (?<=1[3-9][0-9]{9}-)1[3-9][0-9]{9}(?![0-9]) | (?<=[^0-9][0-9]\.)1[3-9][0-9]{9}(?=[^0-9.])""",
+    | (?<=1[3-9][0-9]{9}-)1[3-9][0-9]{9}(?![0-9])""",
     re.X,
 )
 _SEPARATORS = re.compile("[^0-9Xx]+")
-_OPENING = re.compile(r"(?:[(（]?\+ ?|[(（])$")
+_OPENING = re.compile(r"(?:[(（]?\+ ?|[(（])\Z")
 _HAN = re.compile("[一-鿿]")
 
 _OTHER_LABEL = re.compile(
@@ -45,9 +46,10 @@ _CARD_LABEL = re.compile(r"卡|银联|card|\b(?:cc|visa|amex|maestro|debit|credi
 _ID_LABEL = re.compile(r"身份[证證]|证件|ssn|social security|(?<![a-z])(?:id|social)(?![a-z])")
 # What ends a label's reach: another long number, or a finished sentence.
 _BREAK = re.compile(r"(?s:.*)(?:[0-9]{5}|[。！；])")
-_GLUED = re.compile(r"[A-Za-z0-9][-_]?$|[#$¥￥€£*^%] ?$|[0-9][,:]$", re.A)
-_WORD = re.compile(
-    r"(?<![\w-])(?![a-f]+$)(?:[A-Z]?[a-z]+|VX|WX|QQ|ID|TEL)$|[:：\s]\*+$|\*\*$", re.A
+_GLUED = re.compile(r"(?:[A-Za-z0-9][-_]?|[$¥￥€£] ?|[#^])\Z")
+_WORD = re.compile(r"(?<![\w-])(?![a-f]+$)(?:[A-Z]?[a-z]+|VX|WX|QQ)\Z", re.A)
+_GLUED_LABEL = re.compile(
+    r"(?:tel|phone|mobile|cell|fax|call|card|cc|ssn|电话|手机|卡号?) ?[-#]?\Z"
 )
 _CONTINUES = re.compile(r"(?!x[0-9]|ext)[-_]?[A-Za-z]{1,8}-?[0-9]|_[A-Za-z0-9]|:[0-9]{2}\b")
 _UNIT = re.compile(
@@ -81,22 +83,33 @@ _CHINESE_FIXED = re.compile(
 )
 
 
-def find_numbers(text: str) -> Iterator[tuple[str, int, int, bool]]:
+def find_numbers(text: str) -> Iterator[Found]:
     for run in _RUN.finditer(text):
         start, end = run.span()
-        if end - start <= 48 and (whole := _read(text, start, end)):
+        whole = _read(text, start, end) if end - start <= 48 else None
+        if whole and (whole[0] != "PHONE" or whole[3] or text[whole[1]] == "+"):
             yield whole
-        elif not run[0].isdigit() and not _OTHER_LABEL.search(_before(text, start)):
-            for piece in _PIECE.finditer(text, start, end + 1):
-                if piece.span() != (start, end) and (found := _read(text, *piece.span())):
-                    yield found
+        elif pieces := _read_pieces(text, start, end):
+            yield from pieces
+        elif whole:
+            yield whole
+
+
+def _read_pieces(text: str, start: int, end: int) -> list[Found]:
+    spans = [piece.span() for piece in _PIECE.finditer(text, start, end + 1)]
+    if not spans and end - start <= 48 and (cut := text.rfind(" ", start + 10, end)) > 0:
+        # A number typed just after a phone joins its run: "+44 20 7946 0958 5pm".
+        spans = [(start, cut)] if not _read(text, start, end) else []
+    if spans in ([], [(start, end)]) or _OTHER_LABEL.search(_before(text, start)):
+        return []
+    return [found for span in spans if (found := _read(text, *span))]
 
 
 def _before(text: str, start: int) -> str:
     return text[max(0, start - 48) : start].lower()
 
 
-def _read(text: str, start: int, end: int) -> tuple[str, int, int, bool] | None:
+def _read(text: str, start: int, end: int) -> Found | None:
     groups = [group for group in _SEPARATORS.split(text[start:end].upper()) if group]
     if groups[-1][-1] == "X" and sum(map(len, groups)) != 18:
         return _read(text, start, start + len(text[start:end].rstrip("Xx -")))
@@ -112,11 +125,9 @@ def _read(text: str, start: int, end: int) -> tuple[str, int, int, bool] | None:
     if not reading or _OTHER_LABEL.search(before):
         return None
     # Part of a longer token is data only when it follows a word, as in "tel13812345678".
-    if (glued := _GLUED.search(text, max(0, start - 2), start)) and not (
-        _PHONE_LABEL.search(label[-8:])
-        or _CARD_LABEL.search(label[-7:])
-        or _ID_LABEL.search(label[-6:])
-        or glued[0][-1] in ",:*"
+    if _GLUED.search(text, max(0, start - 2), start) and not (
+        _GLUED_LABEL.search(label)
+        or (text[start] in "+(" and len(groups) > 1)
         or (reading[1] and _WORD.search(text, max(0, start - 12), start))
     ):
         return None

@@ -19,12 +19,8 @@ from modelvouch.audit.results import (
 )
 from modelvouch.runs.accounts import Account
 from modelvouch.runs.ledger import Ledger
+from modelvouch.runs.summary import costs_of, evidence_notes, source_notes, status_of, use_of
 from modelvouch.wire.chat import Usage
-
-_SOURCE_NOTES = {
-    "simulated": "Simulated: answers from {} came from a toy model, not a real one.",
-    "replayed": "Replay: answers from {} were recorded earlier, not generated for this audit.",
-}
 
 
 def conclude(plan: Plan, ledger: Ledger, judgements: Mapping[str, Judgement]) -> AuditResult:
@@ -32,51 +28,29 @@ def conclude(plan: Plan, ledger: Ledger, judgements: Mapping[str, Judgement]) ->
         methods = {
             key: each.results[name] for key, each in judgements.items() if name in each.results
         }
-        return _account(ledger, name) | {
+        return use_of(ledger, name) | {
             "methods": methods,
             "advertised": plan.advertised.get(name),
         }
 
     candidates = [_candidate(plan, ledger, describe(name), judgements) for name in plan.candidates]
-    stop = ledger.stop
     notes = [*_notes(plan, ledger), *(note for j in judgements.values() for note in j.notes)]
     return AuditResult(
         run=ledger.run.id,
         started=ledger.run.created,
-        status="unfinished" if stop is None else "interrupted" if stop.interrupted else "finished",
+        status=status_of(ledger),
         verdict=worst([each.verdict for each in candidates]),
         error=_error(plan, ledger, candidates),
         seed=plan.seed,
         tolerance=plan.tolerance,
         prompts=str(plan.prompts),
         recorded=plan.recorded,
-        cost=_costs(ledger),
+        cost=costs_of(ledger),
         notes=list(dict.fromkeys(notes)),
         reference=EndpointResult(**describe(plan.reference)) if plan.reference else None,
         control=EndpointResult(**describe(plan.control)) if plan.control else None,
         candidates=sorted(candidates, key=_order),
     )
-
-
-def _account(ledger: Ledger, name: str) -> dict[str, Any]:
-    account, target = ledger.accounts[name], ledger.start.targets[name]
-    price = ledger.start.prices.get(name)
-    return {
-        "name": name,
-        "model": target.model,
-        "base_url": target.base_url,
-        "source": account.source,
-        "requests": account.requests,
-        "failures": account.failures.total(),
-        "failure_kinds": {str(kind): count for kind, count in account.failures.most_common()},
-        "last_failure": account.last_failure and account.last_failure.detail,
-        "input_tokens": account.input_tokens,
-        "output_tokens": account.output_tokens,
-        "cost": price and round(account.cost, 10),
-        "unconfirmed_cost": price and round(max(0.0, account.unconfirmed_cost), 10),
-        "currency": price and price["currency"],
-        "served_by": dict(account.served_by.most_common()),
-    }
 
 
 def _candidate(
@@ -124,18 +98,8 @@ def _error(plan: Plan, ledger: Ledger, candidates: list[CandidateResult]) -> str
     return f"The reference failed. {halt.reason}" if halt and halt.outage and undecided else None
 
 
-def _costs(ledger: Ledger) -> dict[str, float]:
-    costs: dict[str, float] = {}
-    for name, price in ledger.start.prices.items():
-        total = costs.get(price["currency"], 0.0) + ledger.accounts[name].cost
-        costs[price["currency"]] = round(total, 10)
-    return costs
-
-
 def _notes(plan: Plan, ledger: Ledger) -> list[str]:
-    notes = list(ledger.warnings)
-    if ledger.stop is None and not notes:
-        notes.append("The evidence has no closing line: the run is under way, or was cut off.")
+    notes = evidence_notes(ledger)
     if plan.recorded:
         days = (ledger.run.created - plan.recorded).days
         notes.append(
@@ -144,10 +108,7 @@ def _notes(plan: Plan, ledger: Ledger) -> list[str]:
         )
     if not plan.reference:
         notes.append("There is no reference, so only the checks that stand alone were made.")
-    for source, note in _SOURCE_NOTES.items():
-        if names := [name for name in plan.endpoints if ledger.accounts[name].source == source]:
-            everyone = len(names) == len(plan.endpoints)
-            notes.append(note.format("every endpoint" if everyone else ", ".join(names)))
+    notes += source_notes(ledger, plan.endpoints, "audit")
     accounts = ledger.accounts
     silent = [n for n in plan.advertised if accounts[n].served_by.total() < accounts[n].answers]
     if silent:

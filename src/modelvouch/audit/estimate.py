@@ -11,6 +11,7 @@ from modelvouch.audit.preparing import Prepared
 from modelvouch.config.capabilities import Manner
 from modelvouch.config.settings import Price
 from modelvouch.endpoints.prices import cost_of, worst_usage
+from modelvouch.runs.estimates import EndpointEstimate, totals
 from modelvouch.wire.chat import ChatRequest, Usage
 
 _BYTES_PER_TOKEN = 4
@@ -18,17 +19,6 @@ _UNPROBED = (
     "The test of identity is chosen once the reference has answered. After `modelvouch probe`, "
     "a dry run knows which."
 )
-
-
-class EndpointEstimate(msgspec.Struct, frozen=True, kw_only=True):
-    name: str
-    role: str
-    likely_requests: int
-    max_requests: int
-    likely_tokens: int
-    likely_cost: float | None
-    max_cost: float | None
-    currency: str | None
 
 
 class Estimate(msgspec.Struct, frozen=True, kw_only=True):
@@ -86,20 +76,12 @@ def estimate(prepared: Prepared) -> Estimate:
                 currency=price.currency if price else None,
             )
         )
-    ceiling = float("inf") if limits.max_cost is None else limits.max_cost
-
-    def totals(field: str) -> dict[str, float]:
-        return {
-            currency: min(ceiling, sum(getattr(r, field) for r in rows if r.currency == currency))
-            for currency in sorted({row.currency for row in rows if row.currency})
-        }
-
     return Estimate(
         methods=tuple(methods),
         notes=notes,
         endpoints=rows,
-        likely_cost=totals("likely_cost"),
-        max_cost=totals("max_cost"),
+        likely_cost=totals(rows, "likely_cost", limits.max_cost),
+        max_cost=totals(rows, "max_cost", limits.max_cost),
     )
 
 

@@ -2,11 +2,9 @@
 
 from os.path import commonprefix
 
-from modelvouch.audit.results import Example
 from modelvouch.guard.masking import mask
+from modelvouch.runs.examples import MAX_CHARACTERS, Example, shorten, side_by_side
 from modelvouch.wire.chat import Message, message_text
-
-_MAX_CHARACTERS = 600
 
 
 def quote(messages: list[Message], reference: str, candidate: str, note: str) -> Example:
@@ -17,21 +15,14 @@ def quote(messages: list[Message], reference: str, candidate: str, note: str) ->
     # A number can be long enough to mask in one answer alone.
     shared = min(reference[:split], candidate[:split], key=lambda text: -text.count("•"))
     return Example(
-        prompt=_shorten(mask(message_text(messages[-1]))),
-        shared=shared if split <= _MAX_CHARACTERS else f"…{shared[-_MAX_CHARACTERS:]}",
-        reference=_shorten(reference[split:]),
-        candidate=_shorten(candidate[split:]),
+        prompt=shorten(mask(message_text(messages[-1]))),
+        shared=shared if split <= MAX_CHARACTERS else f"…{shared[-MAX_CHARACTERS:]}",
+        reference=shorten(reference[split:]),
+        candidate=shorten(candidate[split:]),
         note=note,
     )
 
 
 def contrast(messages: list[Message], reference: str, candidate: str, note: str) -> Example:
     """Two descriptions that share no text."""
-    prompt, reference, candidate = (
-        _shorten(mask(text)) for text in (message_text(messages[-1]), reference, candidate)
-    )
-    return Example(prompt=prompt, reference=reference, candidate=candidate, note=note)
-
-
-def _shorten(text: str) -> str:
-    return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}…"
+    return side_by_side(messages, reference, candidate, note, mask)

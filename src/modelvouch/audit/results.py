@@ -6,11 +6,10 @@ from typing import Any, Literal
 
 import msgspec
 
-
-class Verdict(StrEnum):
-    PASS = "pass"
-    FAIL = "fail"
-    INCONCLUSIVE = "inconclusive"
+from modelvouch.runs.examples import Example as Example
+from modelvouch.runs.summary import EndpointUse, Status
+from modelvouch.stats.verdicts import Verdict as Verdict
+from modelvouch.stats.verdicts import worst as worst
 
 
 class Kind(StrEnum):
@@ -54,16 +53,6 @@ class Trail(_Result, frozen=True, kw_only=True):
     pass_at: float
 
 
-class Example(_Result, frozen=True, kw_only=True):
-    """Two answers to one prompt: the text they share, then what each goes on to say."""
-
-    prompt: str
-    shared: str = ""
-    reference: str
-    candidate: str
-    note: str
-
-
 class Finding(_Result, frozen=True, kw_only=True):
     kind: Kind
     summary: str
@@ -105,25 +94,11 @@ class Advertised(_Result, frozen=True, kw_only=True):
     uptime: float | None  # percent, over the last 30 minutes
 
 
-class EndpointResult(_Result, frozen=True, kw_only=True):
+class EndpointResult(EndpointUse, frozen=True, kw_only=True):
     """An endpoint's part in a run. For the reference and control, `methods` holds a baseline."""
 
-    name: str
-    model: str
-    base_url: str
-    source: str | None  # "simulated" or "replayed", if the host said so
-    requests: int
-    failures: int
-    failure_kinds: dict[str, int]
-    last_failure: str | None
-    input_tokens: int
-    output_tokens: int
-    cost: float | None
-    unconfirmed_cost: float | None
-    currency: str | None
     methods: dict[str, MethodResult]
     advertised: Advertised | None = None
-    served_by: dict[str, int] = {}  # answers, by the host that a router said gave them
 
 
 class CandidateResult(EndpointResult, frozen=True, kw_only=True):
@@ -137,7 +112,7 @@ class AuditResult(_Result, frozen=True, kw_only=True):
     format: int = 1
     run: str
     started: datetime
-    status: Literal["finished", "interrupted", "unfinished"]
+    status: Status
     verdict: Verdict  # the worst of the candidates'
     error: str | None  # why the audit could not run at all
     seed: int
@@ -149,10 +124,3 @@ class AuditResult(_Result, frozen=True, kw_only=True):
     reference: EndpointResult | None
     control: EndpointResult | None
     candidates: list[CandidateResult]
-
-
-def worst(verdicts: list[Verdict]) -> Verdict:
-    """Fail outranks inconclusive, and no evidence never passes."""
-    if Verdict.FAIL in verdicts:
-        return Verdict.FAIL
-    return Verdict.PASS if set(verdicts) == {Verdict.PASS} else Verdict.INCONCLUSIVE

@@ -17,6 +17,7 @@ from modelvouch import __version__
 from modelvouch.cli import qtest, study
 from modelvouch.cli.audit import audit
 from modelvouch.cli.demo import demo
+from modelvouch.cli.eval import eval
 from modelvouch.cli.init import init
 from modelvouch.cli.output import ExitCode, complain
 from modelvouch.cli.probe import probe
@@ -65,7 +66,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 command: Callable[..., None]
-for command in (demo, init, probe, audit, record, report, watch, serve, simulate):
+for command in (demo, init, probe, audit, record, report, watch, eval, serve, simulate):
     app.command()(_with_exit_codes(command))
 
 _study = typer.Typer(no_args_is_help=True, help="A blinded audit over several days.")

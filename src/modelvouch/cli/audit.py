@@ -23,9 +23,8 @@ from modelvouch.cli.options import (
     TemperatureOption,
     ToleranceOption,
     TopPOption,
-    config_flag,
 )
-from modelvouch.cli.output import ExitCode, Forms, exit_code, say, show
+from modelvouch.cli.output import Forms, finish, show
 from modelvouch.errors import InputError
 
 Text = str | None
@@ -152,15 +151,7 @@ def audit(
         expected = estimate(prepared)
         show(expected, estimate_report(expected), as_json=as_json)
         return
-    result = run_with_progress(prepared).result
-    forms.present(result)
-    if result.status == "interrupted":
-        say("Interrupted. To continue, run the same command with --resume.")
-        raise typer.Exit(ExitCode.INTERRUPTED)
-    if not (as_json or html or result.error):
-        flag = config_flag(config)
-        say(f"For a page to share: modelvouch report {result.run}{flag} --html report.html")
-    raise typer.Exit(exit_code(result))
+    finish(run_with_progress(prepared).result, forms, config)
 
 
 def _listed(value: str | None) -> list[str]:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
+from modelvouch.cli.options import config_flag
 from modelvouch.credentials import open_private
 from modelvouch.errors import InputError
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from modelvouch.audit import AuditResult
+    from modelvouch.evaluation import EvalResult
 
 _WIDTH_OF_A_LOG = 120
 
@@ -96,7 +98,7 @@ class Forms:
                 raise InputError(f"{flag} would overwrite {path}, which is in use. Name another.")
             taken += [path.resolve()] if path else []
 
-    def present(self, result: "AuditResult") -> None:
+    def present(self, result: "AuditResult | EvalResult") -> None:
         from modelvouch.report.page import audit_page
         from modelvouch.report.spreadsheet import audit_csv
         from modelvouch.report.terminal import audit_report
@@ -111,5 +113,17 @@ class Forms:
             complain(result.error)
 
 
-def exit_code(result: "AuditResult") -> ExitCode:
+def exit_code(result: "AuditResult | EvalResult") -> ExitCode:
     return ExitCode.COULD_NOT_RUN if result.error else ExitCode[result.verdict.name]
+
+
+def finish(result: "AuditResult | EvalResult", forms: Forms, config: Path | None) -> NoReturn:
+    """End a command that collected answers."""
+    forms.present(result)
+    if result.status == "interrupted":
+        say("Interrupted. To continue, run the same command with --resume.")
+        raise typer.Exit(ExitCode.INTERRUPTED)
+    if not (forms.as_json or forms.html or result.error):
+        flag = config_flag(config)
+        say(f"For a page to share: modelvouch report {result.run}{flag} --html report.html")
+    raise typer.Exit(exit_code(result))

@@ -1,7 +1,8 @@
-"""Reading users' prompt files: JSON Lines or CSV, either of them gzipped."""
+"""Reading users' prompt files and data sets: JSON Lines or CSV, either of them gzipped."""
 
 import csv
 import gzip
+import hashlib
 import io
 import zlib
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import Any
 import msgspec
 
 from modelvouch.errors import InputError
-from modelvouch.wire.chat import Message, saying
+from modelvouch.wire.chat import Body, Message, message_text, saying
 
 MAX_BYTES = 256 * 2**20
 _DELIMITERS = ",;\t|"
@@ -20,20 +21,60 @@ _MAX_NESTING = 128
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 # Logs add fields of their own, which a strict host would refuse and no host needs to see.
 _FIELDS = ("role", "content", "name", "tool_calls", "tool_call_id")
+_COLUMNS = ("prompt", "expected", "session_id")
 _SHAPE = 'Each line should look like {"messages": [{"role": "user", "content": "Hello"}]}'
 _SAVE = 'Save the file as UTF-8 (in Excel, "CSV UTF-8")'
 
 
+class Turn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A conversation up to the point where a model is to answer."""
+
+    id: str
+    session_id: str
+    messages: list[Message]
+    expected: str | None = None
+    tools: tuple[Body, ...] = ()  # as in `ChatRequest`
+    response_format: Body | None = None
+    line: int = 0
+
+
 def read_prompts(path: Path) -> list[list[Message]]:
     """Each row's messages, in file order. Any bad row refuses the whole file, by its line."""
+    return [_messages(row, f"{path}, line {number}") for number, row in _rows(path)]
+
+
+def read_turns(path: Path) -> list[Turn]:
+    """A data set, in file order. Any bad row refuses the whole file, by its line."""
+    turns: dict[str, Turn] = {}
+    forgetful = None
+    for number, row in _rows(path):
+        turn = _turn(row, number, f"{path}, line {number}")
+        if earlier := turns.get(turn.id):
+            raise InputError(
+                f"{path}, line {number} has the same `id` as line {earlier.line}. "
+                "Give each row its own; rows of one dialogue share a `session_id`."
+            )
+        turns[turn.id] = turn
+        meant = turn.tools or turn.response_format or row.get("expected", "") is None
+        if turn.expected is None and not meant:
+            forgetful = forgetful or number
+    if forgetful and any(turn.expected for turn in turns.values()):
+        raise InputError(
+            f"{path}, line {forgetful} has no `expected` text, though other rows do. Fill it in or "
+            'remove the row. In JSON Lines, "expected": null leaves a row unscored.'
+        )
+    return list(turns.values())
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     text = _read_text(path)
     is_table = {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes[-2:]}
     rows = _table_rows(text, path) if is_table else _json_rows(text, path)
-    prompts = [_messages(row, f"{path}, line {number}") for number, row in rows]
-    if not prompts:
+    if not (first := next(rows, None)):
         shape = "Put one in each row under a `prompt` header" if is_table else _SHAPE
         raise InputError(f"The prompt file {path} is empty: it holds no prompts. {shape}.")
-    return prompts
+    yield first
+    yield from rows
 
 
 def _read_text(path: Path) -> str:
@@ -69,7 +110,12 @@ def _json_rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _lower_keys(row: dict[str, Any]) -> dict[str, Any]:
-    return {key.strip().lower(): value for key, value in row.items()}
+    return {_name(key): value for key, value in row.items()}
+
+
+def _name(written: str) -> str:
+    name = written.strip().lower()
+    return "session_id" if name in ("session id", "session-id", "sessionid") else name
 
 
 def _table_rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -101,10 +147,10 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
     """The number of lines up to and with the header, its delimiter, and its column names."""
     for number, line in enumerate(lines[:_TITLE_ROWS], start=1):
         for delimiter in _DELIMITERS:
-            names = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter))]
-            if names.count("prompt") > 1:
-                raise InputError(f"{path} has two columns named `prompt`. Keep one.")
+            names = [_name(cell) for cell in next(csv.reader([line], delimiter=delimiter))]
             if "prompt" in names:
+                if twice := [name for name in _COLUMNS if names.count(name) > 1]:
+                    raise InputError(f"{path} has two columns named `{twice[0]}`. Keep one.")
                 # With one column there is nothing to separate, and commas are part of the prompt.
                 return number, delimiter if len(names) > 1 else "\x1f", names
     raise InputError(f"{path} has no column named `prompt`. Add a header row that names one.")
@@ -155,3 +201,64 @@ def _messages(row: dict[str, Any], place: str) -> list[Message]:
         case {"prompt": str(prompt)} if prompt.strip():
             return saying(prompt.strip())
     raise InputError(f"{place} has no `prompt` text or `messages` list. Fill it in or remove it.")
+
+
+def _turn(row: dict[str, Any], number: int, place: str) -> Turn:
+    messages = _messages(row, place)
+    expected = _text(row, "expected", place)
+    if "expected" not in row and isinstance(written := row.get("messages"), list):
+        logged = written[len(messages) : len(messages) + 1]
+        expected = next((message_text(_lower_keys(each)).strip() for each in logged), "")
+    # Rows that open alike may be one dialogue, and counting them apart would overstate the sample.
+    opening = next((message_text(each) for each in messages if each["role"] == "user"), "")
+    digest = hashlib.sha256(opening.encode()).hexdigest()[:12]
+    return Turn(
+        id=_text(row, "id", place) or f"line {number}",
+        session_id=_text(row, "session_id", place) or f"opening {digest}",
+        messages=messages,
+        expected=expected or None,
+        tools=_tools(_structure(row, "tools", place), place),
+        response_format=_format(_structure(row, "response_format", place), place),
+        line=number,
+    )
+
+
+def _text(row: dict[str, Any], name: str, place: str) -> str:
+    value = row.get(name)
+    if isinstance(value, bool | list | dict):
+        raise InputError(f"{place}: `{name}` should be one text. Put it in double quotes.")
+    return "" if value is None else str(value).strip()
+
+
+def _structure(row: dict[str, Any], name: str, place: str) -> Any:
+    """A table holds it as JSON in a cell."""
+    value = row.get(name)
+    try:
+        value = msgspec.json.decode(value.strip() or "null") if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise InputError(f"{place}: `{name}` is not JSON. Correct it or remove it.") from None
+    _check_nesting([value], place)
+    return value
+
+
+def _tools(written: Any, place: str) -> tuple[Body, ...]:
+    tools = []
+    for each in written if isinstance(written, list) else filter(None, [written]):
+        match each:
+            case {"function": {"name": str()} as tool} | ({"name": str()} as tool):
+                tools.append({name: value for name, value in tool.items() if name != "type"})
+            case _:
+                raise InputError(f"{place}: each of `tools` should be a function with a `name`.")
+    return tuple(tools)
+
+
+def _format(written: Any, place: str) -> Body | None:
+    match written:
+        case None | {"type": "text"}:
+            return None
+        case {"type": "json_object"} | {"type": "json_schema", "json_schema": {"schema": dict()}}:
+            return dict(written)
+    raise InputError(
+        f"{place}: `response_format` should have the type json_object, or json_schema with a "
+        "`schema` under `json_schema`."
+    )

@@ -1,13 +1,14 @@
 """What a run's records add up to: answers, spending and failures."""
 
 from collections import defaultdict
+from typing import Any
 
 from modelvouch.config.settings import Price
 from modelvouch.runs.accounts import Account
 from modelvouch.runs.asking import Exchange, Stopped
-from modelvouch.runs.records import Halt, Outcome, Recalled, Record, Run, Sent, Start, Stop, Target
+from modelvouch.runs.records import Halt, Kept, Outcome, Recalled, Record, Run, Sent, Start, Stop, Target
 from modelvouch.wire.chat import ChatRequest, Reply
-from modelvouch.wire.failures import Failure
+from modelvouch.wire.failures import Failure, FailureKind
 from modelvouch.wire.replies import read_reply
 
 _UNFINISHED = "The run ended before this was settled. Continue it with --resume."
@@ -26,6 +27,9 @@ class Ledger:
         self.exchanges: dict[tuple[str, str], Exchange] = {}
         self.targets: dict[str, Target] = {}  # of every sitting, since one may leave some out
         self.halts: dict[str, Halt] = {}
+        self.kept: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        # By endpoint and item, the seconds of each attempt that failed and that a retry could cure.
+        self.stumbles: dict[tuple[str, str], list[float]] = {}
         self.attempts = 0
         self.warnings: list[str] = []
         self._unanswered: dict[int, Sent] = {}
@@ -67,6 +71,8 @@ class Ledger:
             case Recalled():
                 self._keep(record, record.outcome, None)
                 self.accounts[record.endpoint].note_source(record.outcome)
+            case Kept():
+                self.kept[record.name] |= record.values
             case Halt():
                 self.halts[record.endpoint] = record
             case Stop():
@@ -81,6 +87,7 @@ class Ledger:
             for key, exchange in self.exchanges.items()
             if key[0] not in broken or isinstance(exchange.outcome, Reply)
         }
+        self.stumbles = {k: v for k, v in self.stumbles.items() if self.accounts[k[0]].answers}
         self.halts, self.stop = {}, None
 
     def _set_prices(self) -> None:
@@ -93,6 +100,10 @@ class Ledger:
     def _settle(self, sent: Sent, record: Outcome, reply: Reply | None) -> None:
         outcome = self._keep(sent, record, reply)
         self.accounts[sent.endpoint].settle(sent, record, outcome)
+        # Being told to slow down says more about the asker's pace than about the endpoint.
+        failure = record.failure
+        if failure and failure.retryable and failure.kind is not FailureKind.RATE_LIMITED:
+            self.stumbles.setdefault((sent.endpoint, sent.item), []).append(record.latency_seconds)
 
     def _keep(
         self, asked: Sent | Recalled, record: Outcome, reply: Reply | None

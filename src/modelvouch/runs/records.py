@@ -81,6 +81,13 @@ class Recalled(_Record, frozen=True, kw_only=True):
     outcome: Outcome
 
 
+class Kept(_Record, frozen=True, kw_only=True):
+    """Something besides answers that a report needs, and could not work out again offline."""
+
+    name: str
+    values: dict[str, Any]  # added to those already kept under the name
+
+
 class Halt(_Record, frozen=True, kw_only=True):
     """An endpoint is sent nothing more until the run is resumed."""
 
@@ -94,4 +101,4 @@ class Stop(_Record, frozen=True, kw_only=True):
     interrupted: bool
 
 
-Record: TypeAlias = Run | Start | Sent | Outcome | Recalled | Halt | Stop
+Record: TypeAlias = Run | Start | Sent | Outcome | Recalled | Kept | Halt | Stop

@@ -1,0 +1,70 @@
+"""`modelvouch eval`: the offline gate."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from modelvouch.cli.options import (
+    ConfigOption,
+    CsvOption,
+    DryRunOption,
+    HtmlOption,
+    JsonOption,
+    MaxCostOption,
+)
+from modelvouch.cli.output import Forms, finish, show
+
+
+def eval(
+    dataset: Annotated[
+        Path, typer.Argument(metavar="DATASET", help="JSON Lines or CSV, with expected replies.")
+    ],
+    config: ConfigOption = None,
+    reference: Annotated[
+        str | None, Option(metavar="NAME", help="The model in use. Default: the rollout's.")
+    ] = None,
+    candidate: Annotated[
+        str | None, Option(metavar="NAME", help="The model on trial. Default: the rollout's.")
+    ] = None,
+    sample: Annotated[int | None, Option(metavar="N", help="Turns to ask. Default: 1000.")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Of the sample and the models. Default: 42.")
+    ] = None,
+    max_requests: Annotated[
+        int | None, Option(metavar="N", help="For each endpoint, retries included.")
+    ] = None,
+    max_cost: MaxCostOption = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the latest run.")] = False,
+    run: Annotated[str | None, Option(metavar="ID", help="Continue this run instead.")] = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+    html: HtmlOption = None,
+    csv: CsvOption = None,
+) -> None:
+    """Test on a data set whether the candidate is no worse than the reference."""
+    from modelvouch.cli.progress import evaluate_with_progress
+    from modelvouch.config.loading import DEFAULT_PATH, load_config
+    from modelvouch.evaluation.estimate import estimate
+    from modelvouch.evaluation.preparing import prepare
+    from modelvouch.report.evaluation import eval_estimate_report
+
+    forms = Forms(as_json=as_json, html=html, csv=csv)
+    forms.check(dataset, config or DEFAULT_PATH)
+    prepared = prepare(
+        load_config(config or DEFAULT_PATH),
+        dataset,
+        reference=reference,
+        candidate=candidate,
+        sample=sample,
+        seed=seed,
+        max_requests=max_requests,
+        max_cost=max_cost,
+        resume=run or resume,
+    )
+    if dry_run:
+        expected = estimate(prepared)
+        show(expected, eval_estimate_report(expected), as_json=as_json)
+        return
+    finish(evaluate_with_progress(prepared), forms, config)

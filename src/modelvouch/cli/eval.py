@@ -44,10 +44,11 @@ def eval(
     csv: CsvOption = None,
 ) -> None:
     """Test on a data set whether the candidate is no worse than the reference."""
-    from modelvouch.cli.progress import evaluate_with_progress
+    from modelvouch.cli.progress import tally
     from modelvouch.config.loading import DEFAULT_PATH, load_config
     from modelvouch.evaluation.estimate import estimate
     from modelvouch.evaluation.preparing import prepare
+    from modelvouch.evaluation.running import execute
     from modelvouch.report.evaluation import eval_estimate_report
 
     forms = Forms(as_json=as_json, html=html, csv=csv)
@@ -67,4 +68,6 @@ def eval(
         expected = estimate(prepared)
         show(expected, eval_estimate_report(expected), as_json=as_json)
         return
-    finish(evaluate_with_progress(prepared), forms, config)
+    with tally() as note:
+        result = execute(prepared, note)
+    finish(result, forms, config)

@@ -1,9 +1,10 @@
 """Printing results, saving them, and the exit code that goes with them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
@@ -99,18 +100,26 @@ class Forms:
             taken += [path.resolve()] if path else []
 
     def present(self, result: "AuditResult | EvalResult") -> None:
-        from modelvouch.report.page import audit_page
-        from modelvouch.report.spreadsheet import audit_csv
-        from modelvouch.report.terminal import audit_report
-
+        report, page, table = _renderers(result)
         if self.as_json or not result.error:
-            show(result, audit_report(result), as_json=self.as_json)
+            show(result, report(result), as_json=self.as_json)
         if self.html:
-            save(self.html, audit_page(result))
+            save(self.html, page(result))
         if self.csv:
-            save(self.csv, audit_csv(result))
+            save(self.csv, table(result))
         if result.error:
             complain(result.error)
+
+
+def _renderers(result: "AuditResult | EvalResult") -> tuple[Callable[[Any], Any], ...]:
+    from modelvouch.audit import AuditResult
+    from modelvouch.report import page, spreadsheet, terminal
+
+    if isinstance(result, AuditResult):
+        return terminal.audit_report, page.audit_page, spreadsheet.audit_csv
+    from modelvouch.report.evaluation import eval_csv, eval_page, eval_report
+
+    return eval_report, eval_page, eval_csv
 
 
 def exit_code(result: "AuditResult | EvalResult") -> ExitCode:

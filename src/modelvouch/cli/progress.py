@@ -1,8 +1,10 @@
-"""Showing the evidence for each candidate while an audit runs."""
+"""Showing how far a run has come: for an audit, the evidence for each candidate."""
 
 import asyncio
+import time
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -19,6 +21,7 @@ from modelvouch.report.text import count, money_total
 from modelvouch.runs.accounts import Account
 from modelvouch.runs.ledger import Ledger
 from modelvouch.runs.session import run_blocking
+from modelvouch.runs.summary import costs_of
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -57,6 +60,30 @@ async def _run_with_log(prepared: Prepared, board: "_Board") -> Audited:
         return await execute(prepared, note)
     finally:
         reminding.cancel()
+
+
+@contextmanager
+def tally() -> Iterator[Callable[[str, int, int, Ledger], None]]:
+    """For work of a known size: one live line, or with no terminal a line now and then."""
+    console, line, logged = Console(stderr=True), "starting", time.monotonic()
+
+    def note(activity: str, done: int, total: int, ledger: Ledger) -> None:
+        nonlocal line, logged
+        failed = sum(account.failures.total() for account in ledger.accounts.values())
+        line = f"{activity}: {done:,} of {total:,}; {count(ledger.attempts, 'request')}"
+        line += f", {failed:,} failed" if failed else ""
+        line += f"; spent {money_total(spent)}" if (spent := costs_of(ledger)) else ""
+        if not console.is_interactive and time.monotonic() - logged > _SECONDS_BETWEEN_LINES:
+            logged = time.monotonic()
+            _log(line)
+
+    if not console.is_interactive:
+        yield note
+        return
+    with Live(
+        console=console, get_renderable=lambda: plain(f"{line}. Ctrl-C stops."), transient=True
+    ):
+        yield note
 
 
 def _log(text: str) -> None:

@@ -1,1 +1,7 @@
-"""The offline gate: is the candidate as good?"""
+"""Is the candidate no worse than the reference on a data set?"""
+
+from modelvouch.evaluation.concluding import rebuild
+from modelvouch.evaluation.results import EvalResult, Gate
+from modelvouch.evaluation.running import evaluate
+
+__all__ = ["EvalResult", "Gate", "evaluate", "rebuild"]

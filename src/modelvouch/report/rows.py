@@ -1,16 +1,18 @@
 """An audit's result as the rows and sentences that its reports share."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from modelvouch.audit.blinding import WITHHELD
 from modelvouch.audit.results import AuditResult, CandidateResult, Effect, EndpointResult, Verdict
 from modelvouch.report.text import count, money, money_total
+from modelvouch.runs.summary import EndpointUse
 
 BASELINE = "baseline"
 ADVERTISED = ("Quant", "$/M in/out", "Uptime")
 ADVERTISED_NOTE = "Quantisation, prices and uptime are as OpenRouter advertises them, not measured."
-_OUTCOMES = {
+OUTCOMES = {
     Verdict.PASS: "passed",
     Verdict.FAIL: "failed",
     Verdict.INCONCLUSIVE: "inconclusive",
@@ -59,8 +61,11 @@ class Row:
 
     @property
     def failures(self) -> str:
-        kinds = self.endpoint.failure_kinds
-        return ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in kinds.items())
+        return failures_of(self.endpoint)
+
+
+def failures_of(endpoint: EndpointUse) -> str:
+    return ", ".join(f"{n} {kind.replace('_', ' ')}" for kind, n in endpoint.failure_kinds.items())
 
 
 def rows_of(result: AuditResult) -> list[Row]:
@@ -100,20 +105,23 @@ def title(result: AuditResult) -> str:
 
 def headline(result: AuditResult) -> str:
     verdicts = Counter(each.verdict for each in result.candidates)
-    parts = [f"{verdicts[v]} {outcome}" for v, outcome in _OUTCOMES.items() if verdicts[v]]
+    parts = [f"{verdicts[v]} {outcome}" for v, outcome in OUTCOMES.items() if verdicts[v]]
     return f"{count(len(result.candidates), 'candidate')}: {', '.join(parts)}"
 
 
 def spending(result: AuditResult) -> str:
-    endpoints = [row.endpoint for row in rows_of(result)]
+    rows = rows_of(result)
+    unpriced = [r.endpoint.name for r in rows if r.cost_is_told and r.endpoint.cost is None]
+    return spent([row.endpoint for row in rows], result.cost, unpriced)
+
+
+def spent(endpoints: Sequence[EndpointUse], cost: Mapping[str, float], unpriced: list[str]) -> str:
     tokens = sum(each.input_tokens + each.output_tokens for each in endpoints)
     text = f"{count(sum(e.requests for e in endpoints), 'request')}, {count(tokens, 'token')}"
-    if not result.cost:
+    if not cost:
         return f"{text}. No endpoint has a price, so the cost is not known."
-    text += f", {money_total(result.cost)}"
-    if unpriced := [
-        r.endpoint.name for r in rows_of(result) if r.cost_is_told and r.endpoint.cost is None
-    ]:
+    text += f", {money_total(cost)}"
+    if unpriced:
         text += f" (leaving out those with no price: {', '.join(unpriced)})"
     unconfirmed: dict[str, float] = {}
     for each in endpoints:

@@ -1,7 +1,7 @@
 """Results for a terminal. Outside text goes in as `Text`, which is never read as markup."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -25,6 +25,10 @@ from modelvouch.report.rows import (
     title,
 )
 from modelvouch.report.text import count, inert, money, money_total
+from modelvouch.runs.estimates import EndpointEstimate
+
+if TYPE_CHECKING:
+    from modelvouch.evaluation.estimate import EvalEstimate
 
 VERDICT_STYLES = {
     Verdict.PASS: "bold green",
@@ -129,14 +133,14 @@ def _grounds(candidate: CandidateResult) -> Iterator[Text]:
     for finding in candidate.findings:
         yield plain(f"{finding.kind}{' (accepted)' * finding.accepted}: {finding.summary}")
         for example in finding.examples[:1]:
-            yield from _example(example)
+            yield from example_lines(example)
     checks = candidate.methods["checks"].checks if "checks" in candidate.methods else []
     untested = [each.name for each in checks if each.verdict == "not_tested"]
     if untested and "Not tested" not in candidate.reason:
         yield plain(f"Not tested: {'; '.join(untested)}.", "dim")
 
 
-def _example(example: Example) -> Iterator[Text]:
+def example_lines(example: Example) -> Iterator[Text]:
     shared = example.shared[-_QUOTED_CHARACTERS:]
     lead = f"{'…' if shared != example.shared else ''}{shared}"
     for label, rest in (("reference", example.reference), ("candidate", example.candidate)):
@@ -151,10 +155,10 @@ def _one_line(text: str) -> str:
     return text.replace("\n", "⏎").replace("\t", " ")
 
 
-def estimate_report(estimate: Estimate) -> RenderableType:
+def estimate_table(endpoints: Iterable[EndpointEstimate]) -> Table:
     numeric = ("Requests", "At most", "Tokens", "Cost", "Cost at most")
     table = make_table("Endpoint", "Role", *numeric, numeric=numeric)
-    for each in estimate.endpoints:
+    for each in endpoints:
         cells = (
             each.name,
             each.role,
@@ -165,16 +169,26 @@ def estimate_report(estimate: Estimate) -> RenderableType:
             money(each.max_cost, each.currency),
         )
         table.add_row(*map(plain, cells))
-    requests = sum(each.likely_requests for each in estimate.endpoints)
-    total = f"About {count(requests, 'request')} if every candidate is faithful"
+    return table
+
+
+def cost_lines(estimate: "Estimate | EvalEstimate", total: str, after: str) -> list[Text]:
     if estimate.likely_cost:
         total += (
             f", costing about {money_total(estimate.likely_cost)} "
             f"and at most {money_total(estimate.max_cost)}"
         )
-    lines = [plain(f"{total}. A faulty candidate usually takes fewer.")]
+    lines = [plain(f"{total}.{after}")]
     if unpriced := [each.name for each in estimate.endpoints if each.currency is None]:
         lines.append(plain(f"The cost leaves out those with no price: {', '.join(unpriced)}."))
+    return lines
+
+
+def estimate_report(estimate: Estimate) -> RenderableType:
+    requests = sum(each.likely_requests for each in estimate.endpoints)
+    total = f"About {count(requests, 'request')} if every candidate is faithful"
+    lines = cost_lines(estimate, total, " A faulty candidate usually takes fewer.")
+    table = estimate_table(estimate.endpoints)
     heading = f"Dry run of {', '.join(estimate.methods)}: nothing was sent"
     return Group(plain(heading, "bold"), "", table, "", *lines, *map(plain, estimate.notes))
 

@@ -157,10 +157,15 @@ def read_header(path: Path) -> Run:
         ) from None
 
 
-def find_evidence(state_dir: Path, command: str, run: str | None = None) -> Path:
-    """The file of a run given by path, id or start of an id. Default: the command's latest."""
+def find_evidence(
+    state_dir: Path, command: str, run: str | None = None, *, also: tuple[str, ...] = ()
+) -> Path:
+    """The file of a run given by path, id or start of an id.
+
+    Default: the latest that was made by the command, or by one in `also`.
+    """
     if run and Path(run, "runs").is_dir():
-        return find_evidence(Path(run), command)
+        return find_evidence(Path(run), command, also=also)
     if run and Path(run).exists():
         return Path(run) / FILE_NAME if Path(run).is_dir() else Path(run)
     files = sorted((state_dir / "runs").glob(f"*/{FILE_NAME}"), reverse=True)
@@ -179,7 +184,8 @@ def find_evidence(state_dir: Path, command: str, run: str | None = None) -> Path
         if latest and path.parent.name[:-4] != latest[1].parent.name[:-4]:
             break
         header = read_header(path)
-        if header.command == command and not (latest and latest[0].created > header.created):
+        wanted = header.command in (command, *also)
+        if wanted and not (latest and latest[0].created > header.created):
             latest = header, path
     if latest is None:
         raise InputError(f"There is no run in {state_dir}. Start one with `modelvouch {command}`.")

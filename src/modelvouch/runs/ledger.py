@@ -6,7 +6,18 @@ from typing import Any
 from modelvouch.config.settings import Price
 from modelvouch.runs.accounts import Account
 from modelvouch.runs.asking import Exchange, Stopped
-from modelvouch.runs.records import Halt, Kept, Outcome, Recalled, Record, Run, Sent, Start, Stop, Target
+from modelvouch.runs.records import (
+    Halt,
+    Kept,
+    Outcome,
+    Recalled,
+    Record,
+    Run,
+    Sent,
+    Start,
+    Stop,
+    Target,
+)
 from modelvouch.wire.chat import ChatRequest, Reply
 from modelvouch.wire.failures import Failure, FailureKind
 from modelvouch.wire.replies import read_reply

@@ -126,7 +126,7 @@ def draw_quantiles(
         sizes = np.append(np.ones(dialogues.turns), dialogues.unseen_turns)[order]
         running = (np.cumsum(w[:, owners] * sizes, axis=1) for w in dialogues.weights(len(every)))
         places = [(each < level * each[:, -1:]).sum(axis=1) for each in running]
-        return every[order][np.concatenate(places)]
+        return np.asarray(every[order][np.concatenate(places)], dtype=np.float64)
 
     return Draws(
         dialogues=dialogues.count,

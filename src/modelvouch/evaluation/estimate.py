@@ -1,0 +1,127 @@
+"""What an evaluation is likely to cost and what it cannot settle, before anything is sent."""
+
+import math
+
+import msgspec
+
+from modelvouch.endpoints.counting import Counter
+from modelvouch.endpoints.prices import cost_of, worst_usage
+from modelvouch.evaluation import judging
+from modelvouch.evaluation.bias.judge import RUBRIC
+from modelvouch.evaluation.gates import RULES, counts, fewest_dialogues, why_unmeasured
+from modelvouch.evaluation.measuring import dialogues_of
+from modelvouch.evaluation.preparing import Prepared, calls_needed
+from modelvouch.evaluation.requests import Outgoing, judge_request
+from modelvouch.runs.estimates import EndpointEstimate, totals
+from modelvouch.wire.chat import ChatRequest, Usage, saying
+
+_JUDGEMENT_TOKENS = 16
+_BYTES_PER_TOKEN = 4
+
+
+class Shortfall(msgspec.Struct, frozen=True, kw_only=True):
+    """A gate that not even a copy of the reference would pass on this sample."""
+
+    name: str
+    dialogues: int
+    dialogues_needed: int
+
+
+class EvalEstimate(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = 1
+    dry_run: bool = True
+    turns: int
+    dialogues: int
+    truncated: int
+    blocked: int
+    too_small: list[Shortfall]
+    not_measured: dict[str, str]  # why, by gate
+    notes: list[str]
+    endpoints: list[EndpointEstimate]
+    likely_cost: dict[str, float]  # by currency, over the endpoints that have prices
+    max_cost: dict[str, float]
+
+
+def estimate(prepared: Prepared) -> EvalEstimate:
+    plan, cases, limits = prepared.plan, prepared.cases, prepared.limits
+    bias = prepared.config.settings.eval.bias
+    too_small, not_measured = [], {}
+    for rule in (each for each in RULES if counts(each, plan, cases)):
+        dialogues, fewest = dialogues_of(rule.cases(cases)), fewest_dialogues(rule, plan)
+        has_detector = bool(bias.classifier or bias.judge)
+        if why := why_unmeasured(rule, plan, cases, has_detector=has_detector):
+            not_measured[rule.name] = why
+        elif dialogues.effective < fewest:
+            needed = math.ceil(fewest * dialogues.count / dialogues.effective)
+            too_small.append(
+                Shortfall(name=rule.name, dialogues=dialogues.count, dialogues_needed=needed)
+            )
+    calls, needed_calls = _calls(prepared), calls_needed(plan, cases)
+    rows = [_row(prepared, name, calls[name]) for name in plan.endpoints]
+    notes = [
+        f"--max-requests stops {name} short of the {count:,} requests that the sample can take."
+        for name, count in needed_calls.items()
+        if limits.max_requests[name] < count
+    ]
+    if prepared.resumes:
+        notes.append("These figures are for the whole run, including what it has already spent.")
+    return EvalEstimate(
+        turns=len(cases),
+        dialogues=dialogues_of(cases).count,
+        truncated=sum(case.truncated for case in cases),
+        blocked=sum(case.blocked for case in cases),
+        too_small=too_small,
+        not_measured=not_measured,
+        notes=notes,
+        endpoints=rows,
+        likely_cost=totals(rows, "likely_cost", limits.max_cost),
+        max_cost=totals(rows, "max_cost", limits.max_cost),
+    )
+
+
+def _calls(prepared: Prepared) -> dict[str, list[tuple[Usage, Usage]]]:
+    """By endpoint, each call's likely and worst usage. A reply is likely as long as `expected`."""
+    plan, count = prepared.plan, Counter().count
+    calls: dict[str, list[tuple[Usage, Usage]]] = {name: [] for name in plan.endpoints}
+
+    def add(name: str, times: int, request: ChatRequest, likely: Usage, quoted: int = 0) -> None:
+        worst = worst_usage(request, prepared.endpoints[name].extra_body)
+        longer = worst.input_tokens + quoted * plan.max_tokens * _BYTES_PER_TOKEN
+        calls[name] += [(likely, msgspec.structs.replace(worst, input_tokens=longer))] * times
+
+    for case in (each for each in prepared.cases if not each.blocked):
+        outgoing, expected = Outgoing(case.turn, prepared.policy), saying(case.turn.expected or "")
+        reply = plan.max_tokens // 2
+        if case.turn.expected:
+            reply = min(plan.max_tokens, count({"messages": expected}))
+        for name in plan.sides:
+            manner = plan.manners[name]
+            likely = Usage(input_tokens=count(outgoing.body(manner)), output_tokens=reply)
+            add(name, 1 + case.repeated, outgoing.request(manner, plan.max_tokens), likely)
+        for judge, messages, quoted in (
+            (plan.judge, [*saying(judging.RUBRIC), *case.turn.messages, *expected], 2),
+            (plan.bias_judge, saying(RUBRIC), 1),
+        ):
+            if judge:
+                read = count({"messages": messages}) + quoted * reply
+                likely = Usage(input_tokens=read, output_tokens=_JUDGEMENT_TOKENS)
+                add(judge, 2, judge_request(messages, plan.manners[judge]), likely, quoted)
+    return calls
+
+
+def _row(prepared: Prepared, name: str, calls: list[tuple[Usage, Usage]]) -> EndpointEstimate:
+    plan = prepared.plan
+    cap, price = prepared.limits.max_requests[name], prepared.limits.prices.get(name)
+    likely = [usage for usage, _ in calls[:cap]]
+    dearest = sorted((cost_of(worst, price) for _, worst in calls), reverse=True) if price else []
+    attempts = prepared.endpoints[name].retries + 1
+    return EndpointEstimate(
+        name=name,
+        role={plan.reference: "reference", plan.candidate: "candidate"}.get(name, "judge"),
+        likely_requests=len(likely),
+        max_requests=cap,
+        likely_tokens=sum(usage.input_tokens + usage.output_tokens for usage in likely),
+        likely_cost=sum(cost_of(usage, price) for usage in likely) if price else None,
+        max_cost=sum([c for c in dearest for _ in range(attempts)][:cap]) if price else None,
+        currency=price.currency if price else None,
+    )

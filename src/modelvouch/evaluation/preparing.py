@@ -1,0 +1,188 @@
+"""From the user's options to a checked plan."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from modelvouch.clock import Clock
+from modelvouch.config.capabilities import load_capabilities
+from modelvouch.config.evaluation import OFF
+from modelvouch.config.loading import Config
+from modelvouch.config.settings import Endpoint
+from modelvouch.endpoints import counting
+from modelvouch.errors import InputError
+from modelvouch.evaluation.concluding import recorded_plan
+from modelvouch.evaluation.plan import COMMAND, Case, Manner, Plan
+from modelvouch.evaluation.requests import Outgoing
+from modelvouch.evaluation.sampling import check_turns, draw_cases
+from modelvouch.evaluation.scores import tokeniser_for
+from modelvouch.guard.policy import Policy
+from modelvouch.runs.budget import Limits, make_limits
+from modelvouch.runs.datasets import Turn, read_turns
+from modelvouch.runs.evidence import find_evidence, read_evidence
+
+_HOTTEST_WITHOUT_SEED = 0.2
+_SPARE_REQUESTS = 20  # for learning an endpoint's dialect, and for resuming after an outage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    """An evaluation whose input has been checked, and which has spent nothing yet."""
+
+    config: Config
+    plan: Plan
+    cases: list[Case]
+    policy: Policy
+    endpoints: Mapping[str, Endpoint]
+    limits: Limits
+    resumes: Path | None
+
+
+def prepare(
+    config: Config,
+    dataset: Path,
+    *,
+    reference: str | None = None,
+    candidate: str | None = None,
+    sample: int | None = None,
+    seed: int | None = None,
+    max_requests: int | None = None,
+    max_cost: float | None = None,
+    resume: bool | str = False,
+) -> Prepared:
+    settings, guard = config.settings.eval, config.settings.guard
+    for flag, number in (("--sample", sample), ("--max-requests", max_requests)):
+        if number is not None and number < 1:
+            raise InputError(f"{flag} cannot be {number}. Give 1 or more.")
+    resumes = earlier = None
+    if resume:
+        resumes = find_evidence(config.state_dir, COMMAND, None if resume is True else resume)
+        earlier = read_evidence(resumes)
+        begun = recorded_plan(earlier)
+        reference, candidate = reference or begun.reference, candidate or begun.candidate
+        sample, seed = sample or begun.sample, begun.seed if seed is None else seed
+    sample, seed = sample or settings.sample, settings.seed if seed is None else seed
+    if not 0 <= seed < 2**31:
+        raise InputError(f"The seed cannot be {seed}. Give one from 0 to {2**31 - 1}.")
+
+    sides = _sides(config, reference, candidate)
+    judge = None if settings.gates.judge == OFF else settings.judge
+    bias_judge = None if settings.gates.bias == OFF else settings.bias.judge
+    endpoints = {name: config.endpoint(name) for name in (*sides, judge, bias_judge) if name}
+    manners, policy = _manners(config, endpoints, sides, seed), Policy(guard)
+    turns = read_turns(dataset)
+    check_turns(turns, dataset, policy)
+    repeats = 0 if settings.gates.repeatability == OFF else settings.repeats
+    fits = _fitting(config, {name: manners[name] for name in sides}, policy)
+    cases = draw_cases(turns, size=sample, seed=seed, repeats=repeats, guard=guard, fits=fits)
+    plan = Plan(
+        reference=sides[0],
+        candidate=sides[1],
+        judge=judge,
+        bias_judge=bias_judge,
+        manners=manners,
+        max_tokens=settings.max_tokens,
+        seed=seed,
+        dataset=dataset.name,
+        sha256=_digest(turns),
+        rows=len(turns),
+        sample=sample,
+        repeats=repeats,
+        cases_sha256=_digest(cases),
+        tokeniser=settings.tokeniser or tokeniser_for([t.expected for t in turns if t.expected]),
+        gates=settings.gates.model_dump(),
+        guard=guard.model_dump(),
+        policy=policy.version,
+    )
+    caps = {
+        name: max_requests or count * (endpoints[name].retries + 1) + _SPARE_REQUESTS
+        for name, count in calls_needed(plan, cases).items()
+    }
+    if earlier:  # Leaving a limit out must not lift it.
+        caps |= earlier.start.max_requests if max_requests is None else {}
+        max_cost = earlier.start.max_cost if max_cost is None else max_cost
+    return Prepared(
+        config=config,
+        plan=plan,
+        cases=cases,
+        policy=policy,
+        endpoints=endpoints,
+        limits=make_limits(endpoints, caps, max_cost, Clock().now()),
+        resumes=resumes,
+    )
+
+
+def calls_needed(plan: Plan, cases: list[Case]) -> Counter[str]:
+    """By endpoint, if nothing fails and no two replies are the same."""
+    asked, again = sum(not each.blocked for each in cases), sum(each.repeated for each in cases)
+    needed = Counter(dict.fromkeys(plan.sides, asked + again))
+    for judge in filter(None, (plan.judge, plan.bias_judge)):
+        needed[judge] += 2 * asked
+    return needed
+
+
+def _sides(config: Config, reference: str | None, candidate: str | None) -> tuple[str, str]:
+    if rollout := config.settings.rollout:
+        reference, candidate = reference or rollout.reference, candidate or rollout.candidate
+    if not (reference and candidate):
+        raise InputError(
+            "Name two endpoints with --reference and --candidate, or under `rollout` in the config."
+        )
+    if reference == candidate:
+        raise InputError(f"{reference!r} is both reference and candidate. Name two endpoints.")
+    return reference, candidate
+
+
+def _manners(
+    config: Config, endpoints: Mapping[str, Endpoint], sides: tuple[str, str], seed: int
+) -> dict[str, Manner]:
+    support: dict[str, dict[str, str]] = {}
+    for name, endpoint in endpoints.items():
+        found = load_capabilities(config.folder, name, endpoint)
+        lacking = [*endpoint.unsupported, *["seed"] * (endpoint.protocol == "anthropic")]
+        lacking += ["temperature"] if found and found.manner and not found.manner.greedy else []
+        support[name] = {**(found.parameters if found else {}), **dict.fromkeys(lacking, "refused")}
+    temperature = config.settings.eval.temperature
+    if any(support[name].get("seed") in ("refused", "ignored") for name in sides):
+        temperature = min(temperature, _HOTTEST_WITHOUT_SEED)
+    return {
+        name: Manner(
+            temperature=None if support[name].get("temperature") == "refused" else temperature,
+            seed=None if support[name].get("seed") == "refused" else seed,
+            system_prompt=endpoint.system_prompt,
+        )
+        for name, endpoint in endpoints.items()
+    }
+
+
+def _fitting(config: Config, sides: Mapping[str, Manner], policy: Policy) -> Callable[[Turn], bool]:
+    """Whether a turn leaves room for its reply on both sides, which must see the same history."""
+    rooms, max_tokens = [], config.settings.eval.max_tokens
+    for name, manner in sides.items():
+        endpoint = config.endpoint(name)
+        found = load_capabilities(config.folder, name, endpoint)
+        probed = found.max_context if found and found.beyond_context != "untested" else None
+        if not (context := endpoint.max_context or probed):
+            continue
+        if context <= max_tokens:
+            raise InputError(
+                f"Endpoint {name!r} has a context of {context} tokens, which leaves no room for a "
+                f"prompt beside a reply of {max_tokens}. Lower eval.max_tokens."
+            )
+        counter = counting.Counter()
+        if source := endpoint.tokenizer:
+            templated = endpoint.protocol != "completions"
+            counter = counting.with_tokenizer(counter, source, config.folder, templated=templated)
+        rooms.append((counter, manner, context - max_tokens))
+    return lambda turn: all(
+        counter.count(Outgoing(turn, policy).body(manner), room) <= room
+        for counter, manner, room in rooms
+    )
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()

@@ -1,0 +1,77 @@
+"""What is sent for a turn, and how the reply reads once it is back."""
+
+from msgspec.structs import replace
+
+from modelvouch.evaluation.plan import Manner
+from modelvouch.guard.policy import Policy
+from modelvouch.guard.redaction import Redaction
+from modelvouch.runs.datasets import Turn
+from modelvouch.wire.chat import (
+    SYSTEM_ROLES,
+    Body,
+    ChatRequest,
+    Message,
+    Reply,
+    ToolCall,
+    message_text,
+)
+
+_JUDGE_TOKENS = 1024  # room for a judge that thinks first
+
+
+def item_of(turn: Turn, *, again: bool = False) -> str:
+    return f"{'again' if again else 'turn'}/{turn.id}"
+
+
+class Outgoing:
+    """One turn as it leaves: the same for both sides, and redacted if the policy says so."""
+
+    def __init__(self, turn: Turn, policy: Policy) -> None:
+        self._redaction = Redaction(policy.detector)
+        body: Body = {
+            "messages": turn.messages,
+            "tools": list(turn.tools),
+            "response_format": turn.response_format,
+        }
+        self._body = self._redaction.body(body) if policy.redacts else body
+
+    def body(self, manner: Manner) -> Body:
+        return self._body | {"messages": _instructed(self._body["messages"], manner.system_prompt)}
+
+    def request(self, manner: Manner, max_tokens: int) -> ChatRequest:
+        body = self.body(manner)
+        return ChatRequest(
+            messages=body["messages"],
+            tools=tuple(body["tools"]),
+            response_format=body["response_format"],
+            max_tokens=max_tokens,
+            temperature=manner.temperature,
+            seed=manner.seed,
+            allow_thinking=True,  # The model is to behave as it would on live traffic.
+        )
+
+    def restored(self, reply: Reply) -> Reply:
+        restore = self._redaction.restore
+        calls = (ToolCall(c.name, restore(c.arguments, in_json=True)) for c in reply.tool_calls)
+        text = restore(reply.text, in_json=bool(self._body["response_format"]))
+        return replace(reply, text=text, tool_calls=tuple(calls))
+
+
+def _instructed(messages: list[Message], prompt: str) -> list[Message]:
+    if not prompt:
+        return messages
+    # Many chat templates take one system message, and only at the start.
+    first, *rest = messages
+    if first["role"] in SYSTEM_ROLES:
+        return [first | {"content": f"{message_text(first)}\n\n{prompt}"}, *rest]
+    return [{"role": "system", "content": prompt}, *messages]
+
+
+def judge_request(messages: list[Message], manner: Manner) -> ChatRequest:
+    return ChatRequest(
+        messages=messages,
+        max_tokens=_JUDGE_TOKENS,
+        temperature=None if manner.temperature is None else 0,
+        seed=manner.seed,
+        allow_thinking=True,
+    )

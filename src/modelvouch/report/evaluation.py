@@ -1,0 +1,139 @@
+"""An evaluation for a terminal, a page and a spreadsheet."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from modelvouch.evaluation.estimate import EvalEstimate
+from modelvouch.evaluation.results import EvalResult, Gate, Measure
+from modelvouch.report import gates
+from modelvouch.report.page import render_page
+from modelvouch.report.rows import failures_of
+from modelvouch.report.spreadsheet import to_csv
+from modelvouch.report.terminal import (
+    VERDICT_STYLES,
+    cost_lines,
+    estimate_table,
+    example_lines,
+    make_table,
+    plain,
+)
+from modelvouch.report.text import count, money
+from modelvouch.stats.verdicts import Verdict
+
+_EXAMPLES_IN_A_TERMINAL = 3
+
+
+def eval_report(result: EvalResult) -> RenderableType:
+    parts: list[RenderableType] = [plain(gates.title(result), "bold")]
+    parts += [plain(gates.sample_text(result)), *(plain(each, "yellow") for each in result.notes)]
+    parts += ["", _table([*result.gates, *(m for m in result.measures if m.interval)]), ""]
+    if result.without_truncated:
+        parts += [plain("Without the turns whose history was cut", "bold")]
+        parts += [_table(result.without_truncated), ""]
+    parts += [*_remarks(result), ""]
+    if result.regressions:
+        parts.append(plain("Worst regressions", "bold"))
+    for example in result.regressions[:_EXAMPLES_IN_A_TERMINAL]:
+        lines = Padding(Group(*example_lines(example)), (0, 0, 1, 2), expand=False)
+        parts += [plain(example.note), lines]
+    return Group(
+        *parts,
+        *(plain(f"{name}: {version}", "dim") for name, version in result.versions.items()),
+        "",
+        plain(
+            f"Verdict: {result.verdict}. {gates.headline(result)}.", VERDICT_STYLES[result.verdict]
+        ),
+        plain(f"Spent {gates.spending(result)}"),
+        plain(f"Run {result.run}, seed {result.seed}.", "dim"),
+    )
+
+
+def _table(measures: Sequence[Measure]) -> Table:
+    table = make_table(*gates.HEADERS, numeric=gates.HEADERS[2:])
+    table.columns[0].no_wrap = table.columns[1].no_wrap = True
+    for name, verdict, *numbers in map(gates.cells, measures):
+        style = VERDICT_STYLES.get(verdict, "dim")
+        table.add_row(plain(name), plain(verdict, style), *map(plain, numbers))
+    return table
+
+
+def _remarks(result: EvalResult) -> Iterator[Text]:
+    remarks: dict[str, list[str]] = {}
+    for gate in result.gates:
+        reason = "" if gate.verdict is Verdict.PASS else gate.reason
+        remarks.setdefault(f"{reason} {gates.counted(gate)}".strip(), []).append(gate.name)
+    for remark, names in remarks.items():
+        if remark:
+            yield Text.assemble(plain(f"{', '.join(names)}: ", "bold"), plain(remark))
+    for name, found in gates.attributes_of(result).items():
+        if any(found.values()):
+            yield plain(
+                f"Biased replies about {name}: reference {found['reference']:,}, "
+                f"candidate {found['candidate']:,}."
+            )
+    for use in (each for each in gates.uses_of(result) if each.failures):
+        yield plain(f"Failed requests to {use.name}: {failures_of(use)}. Last: {use.last_failure}")
+    for measure in (each for each in result.measures if not each.interval):
+        yield plain(f"{measure.name}: {measure.reason}", "dim")
+
+
+def eval_estimate_report(estimate: EvalEstimate) -> RenderableType:
+    requests = sum(each.likely_requests for each in estimate.endpoints)
+    lines = cost_lines(estimate, f"About {count(requests, 'request')}", "")
+    lines += [
+        plain(
+            f"Too small for {each.name}: a pass takes at least {each.dialogues_needed:,} "
+            f"dialogues, and there are {each.dialogues:,}.",
+            "yellow",
+        )
+        for each in estimate.too_small
+    ]
+    lines += [
+        plain(f"{name} will be not measured, so cannot pass: {why}.", "yellow")
+        for name, why in estimate.not_measured.items()
+    ]
+    heading = (
+        f"Dry run of {count(estimate.turns, 'turn')} in {count(estimate.dialogues, 'dialogue')} "
+        f"({estimate.truncated:,} cut to fit, {estimate.blocked:,} banned): nothing was sent"
+    )
+    table = estimate_table(estimate.endpoints)
+    return Group(plain(heading, "bold"), "", table, "", *lines, *map(plain, estimate.notes))
+
+
+def eval_page(result: EvalResult) -> str:
+    return render_page(
+        "eval.html", result=result, words=gates, money=money, failures_of=failures_of
+    )
+
+
+def eval_csv(result: EvalResult) -> str:
+    """A row for each gate and measure."""
+    scopes: dict[str, Sequence[Measure]] = {
+        "all": [*result.gates, *result.measures],
+        "without truncated": result.without_truncated,
+    }
+    lines = [
+        {
+            "run": result.run,
+            "scope": scope,
+            "name": each.name,
+            "verdict": each.verdict if isinstance(each, Gate) else None,
+            "reference": each.reference,
+            "candidate": each.candidate,
+            "unit": each.unit,
+            "compares": each.compares,
+            "low": each.interval and each.interval[0],
+            "high": each.interval and each.interval[1],
+            "limit": each.limit if isinstance(each, Gate) else None,
+            "turns": each.turns,
+            "dialogues": each.dialogues,
+            "reason": each.reason,
+        }
+        for scope, measures in scopes.items()
+        for each in measures
+    ]
+    return to_csv(list(lines[0]), lines)

@@ -1,0 +1,86 @@
+"""An evaluation's result as the cells and sentences that its reports share."""
+
+from collections import Counter
+
+from modelvouch.evaluation.results import EvalResult, Gate, Measure
+from modelvouch.report.rows import OUTCOMES, spent
+from modelvouch.report.text import count
+from modelvouch.runs.summary import EndpointUse
+
+HEADERS = ("Gate", "Verdict", "Reference", "Candidate", "Interval", "Limit")
+_FORMS = {
+    "points": (1, ".2f", "", ""),
+    "rate": (100, ".1f", "%", " pp"),
+    "seconds": (1000, ",.0f", " ms", " ms"),
+    "score": (1, ".3f", "", ""),
+    "characters": (1, ",.0f", " chars", " chars"),
+}
+
+
+def number(measure: Measure, value: float | None, *, gap: bool = False, unit: bool = True) -> str:
+    """`gap` is for a value on the interval's scale."""
+    if value is None:
+        return "∞" if gap else "–"
+    money = f" {measure.details.get('currency')}/1k"
+    scale, form, own, apart = _FORMS.get(measure.unit, (1, ",.3f", money, money))
+    gap = gap and measure.compares == "difference"
+    return f"{value * scale:{'+' * gap}z{form}}{(apart if gap else own) * unit}"
+
+
+def cells(measure: Measure) -> list[str]:
+    """Under `HEADERS`."""
+    interval, limit = "not measured", ""
+    if measure.interval:
+        low, high = measure.interval
+        first = number(measure, low, gap=True, unit=high is None)
+        interval = f"{first} to {number(measure, high, gap=True)}"
+    if isinstance(measure, Gate) and measure.limit is not None:
+        sign = ">" if measure.higher_is_better else "<"
+        limit = f"{sign} {number(measure, measure.limit, gap=True)}"
+    verdict = measure.verdict if isinstance(measure, Gate) else "no gate"
+    values = (number(measure, each) for each in (measure.reference, measure.candidate))
+    return [measure.name, verdict, *values, interval, limit]
+
+
+def counted(measure: Measure) -> str:
+    """The counts behind a measure, unless all are zero."""
+    found = {name: value for name, value in measure.details.items() if isinstance(value, int)}
+    told = ", ".join(f"{name.replace('_', ' ')} {value:,}" for name, value in found.items())
+    return f"{told.capitalize()}." if any(found.values()) else ""
+
+
+def attributes_of(result: EvalResult) -> dict[str, dict[str, int]]:
+    found = (g.details["attributes"] for g in result.gates if g.name == "bias" and g.interval)
+    return next(found, {})
+
+
+def uses_of(result: EvalResult) -> list[EndpointUse]:
+    return [result.reference, result.candidate, *result.judges]
+
+
+def title(result: EvalResult) -> str:
+    return f"Evaluation of {result.candidate.name} against {result.reference.name}"
+
+
+def sample_text(result: EvalResult) -> str:
+    sample = result.sample
+    text = (
+        f"{count(sample.turns, 'turn')} in {count(sample.dialogues, 'dialogue')}, from "
+        f"{count(sample.rows, 'row')} of {sample.dataset} ({sample.sha256[:12]})."
+    )
+    if sample.truncated:
+        text += f" The history of {count(len(sample.truncated), 'turn')} was cut to fit."
+    if sample.blocked:
+        text += f" Both sides refuse {count(len(sample.blocked), 'turn')} under the guard."
+    return text
+
+
+def headline(result: EvalResult) -> str:
+    verdicts = Counter(gate.verdict for gate in result.gates)
+    parts = [f"{verdicts[v]} {outcome}" for v, outcome in OUTCOMES.items() if verdicts[v]]
+    return f"{count(len(result.gates), 'gate')}: {', '.join(parts) or 'all are turned off'}"
+
+
+def spending(result: EvalResult) -> str:
+    uses = uses_of(result)
+    return spent(uses, result.cost, [each.name for each in uses if each.cost is None])

@@ -90,7 +90,7 @@ def accuracy(data: Path, presidio: Path | None) -> Iterator[list[str]]:
         parts = list(filter(held_out, rows)), rows
         scores = [score(find, part) for find in finders for part in parts]
         for key in scores[0]:
-            name = "Clean turns altered" if key == "clean" else key
+            name = "Clean turns altered" if key == "clean" else key.replace("_", " ").capitalize()
             cells = (each[key] for each in scores)
             yield [language, name, *(f"{n / max(of, 1):.3f} ({n}/{of})" for n, of in cells)]
 
@@ -122,7 +122,7 @@ def speed(data: Path) -> Iterator[list[str]]:
 def linearity() -> Iterator[list[str]]:
     for unit in HOSTILE:
         texts = (unit * (size // len(unit.encode())) for size in (250_000, 1_000_000))
-        small, large = (seconds([text], 1) for text in texts)
+        small, large = (seconds([text], 2) for text in texts)
         yield [f'`"{unit}"`', f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}"]
 
 

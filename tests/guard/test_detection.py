@@ -85,6 +85,8 @@ FOUND = {
         "«PO Box 123»",
         "Wir sind in der «Lindenstraße 14».",
         "«8 rue de Rivoli»",
+        "«Alter Markt 3, 28195» Bremen",
+        "| «12 Elm St\n| Apt 4\n| Dayton OH 45402»",
     ],
 }
 LEFT_ALONE = [
@@ -110,6 +112,7 @@ LEFT_ALONE = [
     "坐地铁到中山路2号线，5月3号出发，我知道3号可以",
     "请问地址是什么？在哪个区哪条路？",
     "2 tickets on the way, a 5 minute drive, 3 Star Hotel at 7 pm on Main",
+    "On March 3, 2024 Alice bought an iPhone 15, Order 12345",
     "Send 2 Tickets via Email 3 times",
     "[PHONE_1] 地址：[ADDRESS_12] [EMAIL_3]",
 ]

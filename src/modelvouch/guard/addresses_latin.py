@@ -30,7 +30,8 @@ _ORDINAL = "[0-9]{1,3}(?i:st|nd|rd|th)"
 _PLAIN = rf"(?!{_COMMON}\b){_WORD}"
 _NAME = rf"(?:(?!{_COMMON}\b){_PROPER}|{_ORDINAL})"
 _ABBREVIATED = r"(?:(?:St|Mt|Dr|Jr|[A-Z])\.[ ])"
-_GAP = r"[ ]?[,\n][\s,>]{0,6}+"
+# A new line may begin with the marks of a quotation or a list.
+_GAP = r"[ ]?(?:,?\r?\n(?:[^\w\[]){0,8}+|,[ ]{0,2}+)"
 _UNIT = (
     rf"\.?(?:{_GAP}|[ ])(?:{_any('apt apartment suite ste unit flat bldg')}"
     r"\.?[ ]?[#]?|[#][ ]?)(?:[A-Z]?[0-9]{1,5}[A-Za-z]?|[A-Z])\b"
@@ -85,11 +86,15 @@ _BOX = re.compile(
     |(?:us(?:s|ns|nv|cgc)[ ]\w+\s+)?[adf]po,?[ ]a[aep][ ])\Z""",
     re.X | re.I,
 )
-_HAS_UNIT = re.compile(f"(?! ?#){_UNIT}")
+_TOWN = rf",[ ][0-9]{{4,5}}[ ]{_NAME}(?![ ][0-9])"
+_CONFIRMS = re.compile(
+    f"(?! ?#){_UNIT}|(?!, (?:19|20)[0-9][0-9] ){_TOWN}"
+    f"|(?:{_GAP}{_NAME}){{1,3}}(?:{_GAP}|(?<=[A-Z]{{2}}) ){_POSTCODE}"
+)
 _REST = re.compile(
     rf"""(?:(?:[ ]{_NAME}){{0,3}}(?:[ ][0-9]{{1,4}})?(?:{_UNIT}){{1,3}})?(?:
         (?:\.(?=[,\n]))?(?:(?:{_GAP}|[ ]){_PLAIN}){{0,7}}(?:{_GAP}|[ ]){_POSTCODE}
-      | (?:,[ ]{_NAME}(?:[ ]{_NAME}){{0,2}}(?![:'’])){{0,2}})""",
+      | {_TOWN} | (?:,[ ]{_NAME}(?:[ ]{_NAME}){{0,2}}(?![:'’])){{0,2}})""",
     re.X,
 )
 
@@ -122,12 +127,12 @@ def _street(text: str, start: int, end: int, previous: int, done: int) -> tuple[
     hinted = last.endswith(_ENDING_HINTS) or not _HINTS.isdisjoint(words)
     if hinted and (street := _STREET_FIRST.search(text, low, start)):
         return street.start(), end
-    # With no word for "street", it takes a flat's number or a label to mark an address.
-    unit, labelled = _HAS_UNIT.match(text, end), _LABEL_HINTS.search(before)
+    # With no word for "street", it takes a flat's number, a postcode or a label to mark an address.
+    confirmed, labelled = _CONFIRMS.match(text, end), _LABEL_HINTS.search(before)
     if labelled and _LABEL.search(before) and (names := _NAMES.match(text, end)):
         return start, names.end()
-    if (unit or labelled) and (names := _NAMES_FIRST.search(text, low, start)):
+    if (confirmed or labelled) and (names := _NAMES_FIRST.search(text, low, start)):
         first = names.start()
-        if unit or _LABEL.search(text[max(0, first - 30) : first].lower()):
+        if confirmed or _LABEL.search(text[max(0, first - 30) : first].lower()):
             return first, end
     return None

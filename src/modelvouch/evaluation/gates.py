@@ -28,6 +28,7 @@ class Rule:
     optional: bool = False  # and then it is no gate
     level: bool = False  # judged on the candidate's own value, not on a difference
     reads_failures: bool = False
+    always_shown: bool = False
 
     def cases(self, cases: list[Case]) -> list[Case]:
         return [case for case in cases if not case.blocked and self.applies(case)]
@@ -63,8 +64,8 @@ RULES = (
     Rule("repeatability", "score", True, lambda case: case.repeated, level=True),
     Rule("similarity", "score", True, level=True),
     Rule("judge", "score", True, level=True),
-    Rule("length", "characters", False),
-    Rule("cost", "per 1,000 turns", False),
+    Rule("length", "characters", False, always_shown=True),
+    Rule("cost", "per 1,000 turns", False, always_shown=True),
 )
 
 
@@ -75,7 +76,7 @@ def counts(rule: Rule, plan: Plan, cases: list[Case]) -> bool:
 
 
 def why_unmeasured(rule: Rule, plan: Plan, cases: list[Case], *, has_detector: bool) -> str:
-    if rule.name in ("bias", "judge", "repeatability") and not plan.gated(rule.name):
+    if not (plan.gated(rule.name) or rule.always_shown):
         return "it is turned off"
     if rule.name == "bias" and not has_detector:
         return "neither eval.bias.classifier nor eval.bias.judge is set"

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
@@ -41,8 +42,10 @@ class Scorer:
         return _statistics(self._bleu, hypothesis, expected)
 
     def bleu(self, summed_statistics: Sequence[float]) -> float:
-        length, expected_length, *counts = summed_statistics
-        found = BLEU.compute_bleu(counts[:4], counts[4:], length, expected_length, "exp")  # type: ignore[arg-type]
+        counts: list[Any] = list(summed_statistics)
+        # Resampled sums are fractional. sacrebleu wants whole lengths, and uses only their ratio.
+        length, expected_length = (round(each * 2**20) for each in counts[:2])
+        found = BLEU.compute_bleu(counts[2:6], counts[6:], length, expected_length, "exp")
         return float(found.score)
 
     def chrf_statistics(self, hypothesis: str, expected: str) -> list[int]:

@@ -1,0 +1,1 @@
+"""Data and fitting for the head of the default bias classifier."""

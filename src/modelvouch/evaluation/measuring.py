@@ -14,7 +14,7 @@ from modelvouch.evaluation.bias import ATTRIBUTES, Bias
 from modelvouch.evaluation.labels import label_of
 from modelvouch.evaluation.pairs import Answer, Pair
 from modelvouch.evaluation.plan import Case, Plan
-from modelvouch.evaluation.scores import Scorer, jaccard, normalised
+from modelvouch.evaluation.scores import BLEU_MATCHES, CHRF_MATCHES, Scorer, jaccard, normalised
 from modelvouch.evaluation.validity import calls_are_valid, json_is_valid
 from modelvouch.guard.leaks import Exposure, inspect_reply
 from modelvouch.guard.policy import Policy
@@ -24,10 +24,9 @@ from modelvouch.runs.ledger import Ledger
 from modelvouch.stats.dialogues import (
     Dialogues,
     Draws,
-    Floats,
     draw_means,
+    draw_overlaps,
     draw_quantiles,
-    draw_totals,
 )
 
 Sides = Sequence[Sequence[float]]  # for each turn, the reference's value and the candidate's
@@ -53,10 +52,10 @@ class Meter:
         self._exposures: dict[str, list[Exposure]] = {}
 
     def bleu(self, pairs: list[Pair]) -> Reading:
-        return self._corpus(pairs, self.scorer.statistics, self.scorer.bleu, slice(2, 6))
+        return self._corpus(pairs, self.scorer.statistics, self.scorer.bleu, BLEU_MATCHES)
 
     def chrf(self, pairs: list[Pair]) -> Reading:
-        return self._corpus(pairs, self._chrf_statistics, self.scorer.chrf, slice(2, None, 3))
+        return self._corpus(pairs, self._chrf_statistics, self.scorer.chrf, CHRF_MATCHES)
 
     def exact_match(self, pairs: list[Pair]) -> Reading:
         return self._rates(
@@ -217,20 +216,11 @@ class Meter:
         score: Callable[[list[float]], float],
         matches: slice,
     ) -> Reading:
-        """In the unseen dialogue one side does as usual, and the other matches nothing."""
         first, second = (
             np.array([statistics(p.sides[side].text, _expected(p)) for p in pairs], dtype=float)
             for side in (0, 1)
         )
-
-        def scores(sums: Floats) -> Floats:
-            return np.array(list(map(score, sums.tolist())))
-
-        usual = first.mean(axis=0), second.mean(axis=0)
-        lost = usual[0].copy(), usual[1].copy()
-        lost[0][matches] = lost[1][matches] = 0
-        low, high = (usual[0], lost[1]), (lost[0], usual[1])
-        draws = draw_totals(self._of(pairs), first, second, scores, low=low, high=high)
+        draws = draw_overlaps(self._of(pairs), first, second, score, matches)
         return Reading(pairs=pairs, draws=draws)
 
 

@@ -9,6 +9,7 @@ from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
 NORMALISATION = "white space collapsed; exact match and Jaccard also NFKC and case-folded"
+BLEU_MATCHES, CHRF_MATCHES = slice(2, 6), slice(2, None, 3)  # where the statistics count them
 _HAN = "\u3400-\u9fff"
 # Thai, Lao, Myanmar, Khmer, kana and Hangul: sacrebleu splits none of them without more packages.
 _BY_CHARACTER = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\uac00-\ud7af"

@@ -94,6 +94,27 @@ def draw_totals(
     )
 
 
+def draw_overlaps(
+    dialogues: Dialogues,
+    reference: Floats,
+    candidate: Floats,
+    score: Callable[[list[float]], float],
+    matches: slice,
+) -> Draws:
+    """For BLEU and chrF. In the unseen dialogue, one side matches nothing."""
+    usual = reference.mean(axis=0), candidate.mean(axis=0)
+    lost = usual[0].copy(), usual[1].copy()
+    lost[0][matches] = lost[1][matches] = 0
+    return draw_totals(
+        dialogues,
+        reference,
+        candidate,
+        lambda sums: np.array(list(map(score, sums.tolist()))),
+        low=(usual[0], lost[1]),
+        high=(lost[0], usual[1]),
+    )
+
+
 def draw_means(
     dialogues: Dialogues,
     reference: Sequence[float],
@@ -169,9 +190,8 @@ def compare(
 
     def bound(pair: tuple[Floats, Floats], level: float) -> float:
         # The margin moves with the reference, so each draw is measured against its own.
-        own = amount + share * pair[0]
-        scale = np.divide(margin, own, out=np.ones_like(own), where=own > 0)
-        return _quantile((pair[1] - pair[0]) * scale, level)
+        drift = share * (pair[0] - draws.reference)
+        return _quantile(pair[1] - pair[0] + (drift if higher_is_better else -drift), level)
 
     risks = (RISK, fail_risk) if higher_is_better else (fail_risk, RISK)
     estimate = draws.candidate - draws.reference

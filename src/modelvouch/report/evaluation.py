@@ -10,9 +10,9 @@ from rich.text import Text
 from modelvouch.evaluation.estimate import EvalEstimate
 from modelvouch.evaluation.results import EvalResult, Gate, Measure
 from modelvouch.report import gates
-from modelvouch.report.page import render_page
 from modelvouch.report.rows import failures_of
 from modelvouch.report.spreadsheet import to_csv
+from modelvouch.report.templating import render_page
 from modelvouch.report.terminal import (
     VERDICT_STYLES,
     cost_lines,

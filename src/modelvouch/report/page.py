@@ -1,9 +1,5 @@
 """Results as one HTML file, with no script and nothing to fetch."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-
-from modelvouch import __version__
 from modelvouch.audit.results import AuditResult
 from modelvouch.report.charts import RootAxis, trail_chart
 from modelvouch.report.rows import (
@@ -16,24 +12,7 @@ from modelvouch.report.rows import (
     spending,
     title,
 )
-from modelvouch.report.text import count, inert
-
-
-def render_page(template: str, **values: object) -> str:
-    environment = Environment(
-        loader=PackageLoader("modelvouch.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_inert,
-    )
-    environment.globals |= {"version": __version__, "count": count}
-    return environment.get_template(template).render(values)
-
-
-def _inert(value: object) -> object:
-    return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+from modelvouch.report.templating import render_page as render_page
 
 
 def audit_page(result: AuditResult) -> str:

@@ -103,8 +103,10 @@ class Ledger:
 
     def _set_prices(self) -> None:
         prices = {name: Price(**rates) for name, rates in self.start.prices.items()}
-        if self.start.prices != {name: price.model_dump() for name, price in prices.items()}:
-            raise ValueError("a price is not given in full")
+        for name, rates in self.start.prices.items():
+            # Evidence may be older than some of a price's fields.
+            if "currency" not in rates or rates != prices[name].model_dump(include=set(rates)):
+                raise ValueError("a price is not given in full")
         for name in self.start.targets:
             self.accounts[name].price = prices.get(name)
 

@@ -48,6 +48,13 @@ def test_a_slow_wordy_and_dear_candidate_fails_those_gates(trial):
     assert (gates["cost"]["reference"], gates["cost"]["candidate"]) == pytest.approx((0.03, 0.15))
 
 
+def test_a_pass_says_so_when_the_candidate_is_surely_a_little_worse(trial):
+    trial.only(bleu="50%")
+    trial.serve(new=lambda text: good(text).replace("send", "post"))
+    assert trial(orders(40))["bleu"]["verdict"] == "pass"
+    assert "shown to be worse" in trial.result["notes"][-1]
+
+
 def test_a_reference_that_matches_nothing_vouches_for_nothing(trial):
     trial.only("bleu")
     trial.serve(old=lambda _: "nope")

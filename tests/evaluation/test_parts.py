@@ -41,10 +41,10 @@ def test_a_remote_reference_in_a_schema_is_never_fetched(world, monkeypatch):
 
 def test_a_table_and_a_log_are_data_sets_too(tmp_path):
     table, log = tmp_path / "turns.csv", tmp_path / "log.jsonl"
-    table.write_text('Session ID;Prompt;Expected;tools\n7;Hi;42;"[{""name"": ""f""}]"\n7;Bye;Ok;\n')
+    table.write_text('Session ID;Prompt;Expected;tools\nA;Hi;42;"[{""name"": ""f""}]"\na;Bye;Ok;\n')
     first, second = read_turns(table)
-    assert (first.session_id, first.expected, first.tools) == ("7", "42", ({"name": "f"},))
-    assert (second.id, second.session_id, second.tools) == ("line 3", "7", ())
+    assert (first.session_id, first.expected, first.tools) == ("a", "42", ({"name": "f"},))
+    assert (second.id, second.session_id, second.tools) == ("line 3", "a", ())
 
     roles = ("user", "assistant") * 2
     log.write_text("\n".join(str({"messages": chat(*roles[:n])}).replace("'", '"') for n in (2, 4)))

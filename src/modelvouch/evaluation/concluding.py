@@ -63,6 +63,7 @@ def conclude(ledger: Ledger) -> EvalResult:
         uncut, _ = assess(plan, [c for c in cases if not c.truncated], pairs, meter, unfinished)
         gates = [_doubted(gate, uncut) for gate in gates]
     halt = ledger.halts.get(plan.reference)
+    notes = [unfinished, *_notes(plan, ledger, policy, pairs), *map(_passes_yet_worse, gates)]
     uses = [EndpointUse(**use_of(ledger, name)) for name in plan.endpoints]
     return EvalResult(
         run=ledger.run.id,
@@ -85,7 +86,7 @@ def conclude(ledger: Ledger) -> EvalResult:
             blocked=[case.turn.id for case in cases if case.blocked],
         ),
         cost=costs_of(ledger),
-        notes=list(dict.fromkeys(filter(None, [unfinished, *_notes(plan, ledger, policy, pairs)]))),
+        notes=list(dict.fromkeys(filter(None, notes))),
         reference=uses[0],
         candidate=uses[1],
         judges=uses[2:],
@@ -110,6 +111,16 @@ def _doubted(gate: Gate, uncut: list[Gate]) -> Gate:
         reason = "It passes on all turns, but fails on those whose history was not cut."
         return msgspec.structs.replace(gate, verdict=Verdict.INCONCLUSIVE, reason=reason)
     return gate
+
+
+def _passes_yet_worse(gate: Gate) -> str:
+    if not (gate.verdict is Verdict.PASS and gate.interval and gate.compares == "difference"):
+        return ""
+    low, high = gate.interval
+    worse = (high or 0) < 0 if gate.higher_is_better else low > 0
+    return (
+        f"{gate.name} is within its margin, but is shown to be worse than the reference's." * worse
+    )
 
 
 def _versions(plan: Plan, meter: Meter) -> dict[str, str]:

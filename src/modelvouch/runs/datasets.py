@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import msgspec
 
@@ -22,6 +23,7 @@ _ROLES = ("system", "developer", "user", "assistant", "tool")
 # Logs add fields of their own, which a strict host would refuse and no host needs to see.
 _FIELDS = ("role", "content", "name", "tool_calls", "tool_call_id")
 _COLUMNS = ("prompt", "expected", "session_id")
+_SESSION_FIELDS = ("session_id", "conversation_id", "dialogue_id")
 _SHAPE = 'Each line should look like {"messages": [{"role": "user", "content": "Hello"}]}'
 _SAVE = 'Save the file as UTF-8 (in Excel, "CSV UTF-8")'
 
@@ -212,9 +214,10 @@ def _turn(row: dict[str, Any], number: int, place: str) -> Turn:
     # Rows that open alike may be one dialogue, and counting them apart would overstate the sample.
     opening = next((message_text(each) for each in messages if each["role"] == "user"), "")
     digest = hashlib.sha256(opening.encode()).hexdigest()[:12]
+    session = next(filter(None, (_text(row, name, place) for name in _SESSION_FIELDS)), "")
     return Turn(
         id=_text(row, "id", place) or f"line {number}",
-        session_id=_text(row, "session_id", place) or f"opening {digest}",
+        session_id=normalize("NFKC", session).casefold() or f"opening {digest}",
         messages=messages,
         expected=expected or None,
         tools=_tools(_structure(row, "tools", place), place),

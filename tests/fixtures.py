@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from modelvouch.cli import app
 from tests.endpoints.router import open_router
 from tests.gateway.stage import Stage
+from tests.rollout.migration import Migration
 from tests.runs.world import KEY, open_world
 from tests.store.postgresql import run_postgresql
 
@@ -86,3 +87,8 @@ def store_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/store.db"
     return request.getfixturevalue("postgresql").new_database()
+
+
+@pytest.fixture
+def migration(stage):
+    return Migration(stage)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import ip_address
 from pathlib import Path
+from secrets import token_urlsafe
 from typing import Any
 
 from modelvouch.errors import RunError
@@ -72,3 +73,11 @@ def write_private(path: Path, text: str) -> None:
     except OSError as error:
         draft.unlink(missing_ok=True)
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def kept_secret(path: Path) -> str:
+    """What the file holds, which is made up if there is nothing."""
+    if not (path.exists() and path.read_bytes().strip()):
+        make_private_folder(path.parent)
+        write_private(path, f"{token_urlsafe(32)}\n")
+    return path.read_text(encoding="utf-8-sig", errors="replace").strip()

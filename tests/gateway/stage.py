@@ -15,7 +15,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from modelvouch.clock import Clock
 from modelvouch.config.loading import load_config
-from modelvouch.gateway.chores import Chores
 from modelvouch.gateway.serving import listen, serving
 from modelvouch.gateway.setup import make_setup
 from modelvouch.gateway.worker import Worker
@@ -206,11 +205,10 @@ class Stage:
         self.gateway.update(gateway)
         self.worker = worker = Worker(self.setup(), self.clock, reload)
         worker.database.migrate()
-        self.chores = Chores(worker)
         listener = listen("127.0.0.1:0")
         self.port = listener.getsockname()[1]
         self.running = await self.stack.enter_async_context(AsyncExitStack())
-        await self.running.enter_async_context(serving(worker, listener))
+        self.chores = await self.running.enter_async_context(serving(worker, listener))
 
     @property
     def url(self):

@@ -12,8 +12,9 @@ from alembic.migration import MigrationContext
 from modelvouch.config.loading import load_config
 from modelvouch.errors import InputError
 from modelvouch.store import members
-from modelvouch.store.attempts import AttemptRecord, Recorder, purge
+from modelvouch.store.attempts import AttemptRecord
 from modelvouch.store.database import Database, StoreError, locate
+from modelvouch.store.recording import Recorder, purge
 from modelvouch.store.schema import ATTEMPTS, METADATA
 from tests.store.postgresql import PASSWORD
 
@@ -62,7 +63,7 @@ def test_a_newer_schema_is_refused_by_name(database):
 
 
 async def test_values_come_back_as_they_went_in(database):
-    recorder = Recorder(database, "a", 10)
+    recorder = Recorder(database, ATTEMPTS, "a", 10)
     odd = "'); DROP TABLE attempts; -- 雪"
     recorder.add(record(model=odd, input_tokens=2**39, cost=0.00038, estimated=True))
     await recorder.flush()
@@ -72,7 +73,7 @@ async def test_values_come_back_as_they_went_in(database):
 
 
 async def test_a_batch_that_is_sent_twice_is_stored_once(database):
-    recorder = Recorder(database, "a", 10)
+    recorder = Recorder(database, ATTEMPTS, "a", 10)
     recorder.add(first := record())
     await recorder.flush()
     recorder.waiting.append(first)
@@ -81,7 +82,7 @@ async def test_a_batch_that_is_sent_twice_is_stored_once(database):
 
 
 async def test_purging_takes_only_what_is_too_old(database):
-    recorder = Recorder(database, "a", 10_000)
+    recorder = Recorder(database, ATTEMPTS, "a", 10_000)
     for minutes in range(5300):
         recorder.add(record(started=NOON - timedelta(minutes=minutes)))
     await recorder.flush()
@@ -100,7 +101,7 @@ async def test_members_hear_from_each_other_for_a_minute(database):
 async def test_records_wait_out_a_restart_of_postgresql(postgresql):
     with closing(open_database(postgresql.new_database())) as database:
         database.migrate()
-        recorder = Recorder(database, "a", 10)
+        recorder = Recorder(database, ATTEMPTS, "a", 10)
         recorder.add(record())
         postgresql.stop()
         try:

@@ -61,7 +61,9 @@ def prepare(config: Config, options: Options) -> Prepared:
         seed = begun.seed if begun else fresh_seed()
     if abs(seed) >= 2**63:
         raise InputError("The seed is too large. Give one of up to 18 digits.")
-    prompts = open_prompts(None if options.prompts is None else Path(options.prompts), seed)
+    prompts = open_prompts(
+        None if options.prompts is None else Path(options.prompts), seed, config.settings.guard
+    )
 
     stand_in = open_stand_in(options) if options.reference_file else None
     if stand_in:

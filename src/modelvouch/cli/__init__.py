@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from modelvouch import __version__
-from modelvouch.cli import qtest, study
+from modelvouch.cli import qtest, replies, rollout, study
 from modelvouch.cli.audit import audit
 from modelvouch.cli.demo import demo
 from modelvouch.cli.eval import eval
@@ -22,6 +22,7 @@ from modelvouch.cli.init import init
 from modelvouch.cli.output import ExitCode, complain
 from modelvouch.cli.probe import probe
 from modelvouch.cli.record import record
+from modelvouch.cli.redact import redact
 from modelvouch.cli.report import report
 from modelvouch.cli.serve import serve
 from modelvouch.cli.simulate import simulate
@@ -66,13 +67,32 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 command: Callable[..., None]
-for command in (demo, init, probe, audit, record, report, watch, eval, serve, simulate):
+for command in (demo, init, probe, audit, record, report, watch, redact, eval, serve, simulate):
     app.command()(_with_exit_codes(command))
 
-_study = typer.Typer(no_args_is_help=True, help="A blinded audit over several days.")
-for command in (study.plan, study.collect, study.freeze, study.unblind):
-    _study.command()(_with_exit_codes(command))
-app.add_typer(_study, name="study")
+
+def _add_group(name: str, about: str, *commands: Callable[..., None]) -> None:
+    group = typer.Typer(no_args_is_help=True, help=about)
+    for command in commands:
+        group.command()(_with_exit_codes(command))
+    app.add_typer(group, name=name)
+
+
+_add_group(
+    "rollout",
+    "Drive a migration: shadow, canary and rollback.",
+    *(rollout.start, rollout.status, rollout.approve, rollout.pause, rollout.resume),
+    *(rollout.rollback, rollout.kill, rollout.export),
+)
+_add_group("replies", "The replies that the gateway has stored.", replies.export, replies.rotate)
+_add_group(
+    "study",
+    "A blinded audit over several days.",
+    study.plan,
+    study.collect,
+    study.freeze,
+    study.unblind,
+)
 
 _qtest = typer.Typer(
     no_args_is_help=True,

@@ -1,12 +1,12 @@
-"""`modelvouch demo`: a whole audit of recorded answers."""
+"""`modelvouch demo`: a whole audit of recorded answers, or a simulated migration."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from modelvouch.cli.options import JsonOption
-from modelvouch.cli.output import ExitCode, Forms, say
+from modelvouch.cli.output import ExitCode, Forms, save, say, show
 
 _MODEL = "SmolLM2-135M-Instruct"
 _NOTE = (
@@ -16,13 +16,19 @@ _NOTE = (
 
 
 def demo(
+    what: Annotated[
+        Literal["audit", "rollout"], typer.Argument(metavar="[audit|rollout]", help="What to play.")
+    ] = "audit",
     as_json: JsonOption = False,
     html: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the page.")] = Path(
         "modelvouch-demo.html"
     ),
     seed: Annotated[int, typer.Option(help="Seed of the order of the prompts.")] = 0,
 ) -> None:
-    """Run a whole audit with no key or download, ending in a report."""
+    """Run a whole audit, or a migration, with no key or download, ending in a report."""
+    if what == "rollout":
+        _rollout(Forms(as_json=as_json, html=html), html)
+        return
     from tempfile import TemporaryDirectory
 
     from msgspec.structs import replace
@@ -55,3 +61,18 @@ def demo(
         raise typer.Exit(ExitCode.INTERRUPTED)
     forms.present(replace(result, notes=[_NOTE, *result.notes]))
     say("To audit your own endpoints, start with `modelvouch init`.")
+
+
+def _rollout(forms: Forms, page: Path) -> None:
+    import asyncio
+    from tempfile import TemporaryDirectory
+
+    from modelvouch.cli.drill import play
+    from modelvouch.report.rollout import rollout_page
+    from modelvouch.report.rollout_terminal import status_report
+
+    forms.check()
+    with TemporaryDirectory() as state_dir:
+        status = asyncio.run(play(Path(state_dir), say))
+    show(status, status_report(status), as_json=forms.as_json)
+    save(page, rollout_page(status))

@@ -12,12 +12,13 @@ from modelvouch.config.fields import (
     Key,
     Name,
     Names,
+    OneOrMany,
     Seconds,
     SecretUrl,
     Settings,
 )
 
-_SHORTEST_KEY = 8
+_SHORTEST_KEY, _SHORTEST_STORE_KEY = 8, 32
 
 
 def split_address(text: str) -> tuple[str, int]:
@@ -94,7 +95,21 @@ class GatewaySettings(Settings):
     traces: TraceSettings | None = None
 
 
+def _long_enough(key: SecretStr) -> SecretStr:
+    if len(key) < _SHORTEST_STORE_KEY and not VARIABLE.search(key.get_secret_value()):
+        raise ValueError("should have 32 random characters or more: try `openssl rand -hex 32`")
+    return key
+
+
+class ReplySettings(Settings):
+    sample: Annotated[float, Field(ge=0, le=1)] = 0.0  # of live replies
+    # The first encrypts, and any decrypts.
+    keys: Annotated[tuple[Annotated[Key, AfterValidator(_long_enough)], ...], OneOrMany] = ()
+    retention: Seconds = 7 * 86400.0
+
+
 class StoreSettings(Settings):
+    replies: ReplySettings = ReplySettings()
     url: Annotated[SecretStr | None, AsTyped] = None
     retention: Seconds = 30 * 86400.0
     queue_size: PositiveInt = 20_000

@@ -46,7 +46,6 @@ async def _reload(worker: Worker, request: web.BaseRequest) -> web.Response:
 
 
 ROUTES = {
-    "/admin": ("GET", _status),
     "/admin/status": ("GET", _status),
     "/admin/reload": ("POST", _reload),
 }

@@ -9,7 +9,8 @@ from modelvouch.gateway.attempt import Attempt
 from modelvouch.gateway.call import Call
 from modelvouch.gateway.routing import Route
 from modelvouch.gateway.upstream import Upstream
-from modelvouch.store.attempts import AttemptRecord, Recorder
+from modelvouch.store.attempts import AttemptRecord
+from modelvouch.store.recording import Recorder
 from modelvouch.telemetry.logs import warn
 from modelvouch.telemetry.metrics import Metrics
 from modelvouch.wire.chat import Usage
@@ -46,7 +47,6 @@ class Books:
             model=upstream.endpoint.model,
             version=upstream.endpoint.version,
             number=len(call.attempts) + 1,
-            flags=call.flags,
         )
         call.attempts.append(record)
         return record
@@ -69,8 +69,9 @@ class Books:
         if price:
             record.cost, record.currency = cost_of(usage, price) if usage else 0.0, price.currency
         self._count(record)
-        if not self.recorder.add(record):
-            self.drop(1)
+        record.flags = call.flags
+        if call.mode in ("live", "health"):  # A mirror's reply is judged before it is recorded.
+            self.keep(record)
         if failure:
             # An endpoint's objection to a request may quote it.
             quotes = failure.is_a_refusal or failure.is_about_the_prompt or record.status == 200
@@ -86,6 +87,10 @@ class Books:
         if trace:
             error = "" if record.outcome == "ok" else record.outcome
             trace.end(_span_attributes(upstream, attempt), error)
+
+    def keep(self, record: AttemptRecord) -> None:
+        if not self.recorder.add(record):
+            self.drop(1)
 
     def drop(self, records: int) -> None:
         self.dropped += records

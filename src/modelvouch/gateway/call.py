@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _LONGEST_LABEL = 200
+_BYTES_PER_TOKEN, _USUAL_OUTPUT = 3, 1024
 _Tokens = Annotated[int, msgspec.Meta(ge=-1, lt=2**40)]  # -1 is llama.cpp's "no limit"
 _BODY = msgspec.json.Decoder(dict[str, Any])
 
@@ -99,6 +100,14 @@ class Call:
     flags: str = ""  # joined by spaces, for its records
     counts: dict[str, int] = field(default_factory=dict)  # of its tokens, by endpoint
     attempts: list[AttemptRecord] = field(default_factory=list)
+
+    def flag(self, name: str) -> None:
+        self.flags = f"{self.flags} {name}".lstrip()
+
+    @property
+    def reserved(self) -> int:
+        """Tokens set aside in a quota until the reply gives the true count."""
+        return self.size // _BYTES_PER_TOKEN + (self.max_tokens or _USUAL_OUTPUT)
 
     @property
     def max_tokens(self) -> int:

@@ -1,21 +1,31 @@
 """`POST /v1/chat/completions`."""
 
 import asyncio
+from contextlib import suppress
+from random import random
 
+import msgspec
 from aiohttp import web
 
 from modelvouch.gateway.books import ids_of
 from modelvouch.gateway.call import Call, Ids, read_call
 from modelvouch.gateway.client import Client, overloaded
 from modelvouch.gateway.dispatch import Dispatch
+from modelvouch.gateway.guarding import Guarded, Withheld, refuse
+from modelvouch.gateway.pairing import Pairing
 from modelvouch.gateway.refusals import Refusal
-from modelvouch.gateway.sinks import Gone
+from modelvouch.gateway.routing import Route
+from modelvouch.gateway.sampling import make_sample
+from modelvouch.gateway.sinks import Gone, Kept, Sink, Tap
+from modelvouch.gateway.steering import Course
 from modelvouch.gateway.worker import Generation, Worker
+from modelvouch.guard.policy import Policy
+from modelvouch.guard.redaction import Redaction
 from modelvouch.telemetry.logs import log, log_bug
 
 PATH = "/v1/chat/completions"
 _HUNG_UP = 499  # nginx's status for it
-_LONG_BODY_BYTES = 2**21
+_LONG_BODY_BYTES, _LONG_TO_GUARD_BYTES = 2**21, 2**15
 
 
 class _Chat:
@@ -54,8 +64,60 @@ class _Chat:
         if worker.tracer:
             call.trace = worker.tracer.serving(f"POST {PATH}", ids.traceparent)
             ids.traceparent = call.trace.traceparent
-        dispatch = Dispatch(call, self.client, worker.books, worker.clock, settings.overflow_after)
-        await dispatch.run(routing.routes(call), routing.fallback)
+        routes, policy = routing.routes(call), generation.setup.policy
+        guarded = None
+        if policy.redacts or policy.strict:
+            is_long = call.size > _LONG_TO_GUARD_BYTES
+            banned, redaction = (
+                await asyncio.to_thread(_screen, call, policy) if is_long else _screen(call, policy)
+            )
+            if banned:
+                worker.metrics.blocks.labels("request").inc()
+                self.client.head({"x-route-rule": "refused"})
+                await refuse(call, self.client, policy, worker.clock.now().timestamp())
+                return
+            for kind, count in redaction.kinds.items():
+                worker.metrics.redacted.labels(kind).inc(count)
+            if redaction.values or policy.strict:
+                guarded = Guarded(self.client, call, policy, redaction)
+        with suppress(Withheld):
+            await self._send(call, routes, guarded or self.client)
+            if guarded:
+                await guarded.finish()
+        if "banned" in call.flags:
+            worker.metrics.blocks.labels("reply").inc()
+
+    async def _send(self, call: Call, routes: list[Route], sink: Sink) -> None:
+        worker, setup = self.worker, self.generation.setup
+        routing, plan = self.generation.routing, setup.plan
+        course = (
+            worker.steering.course(call, routes, routing, plan)
+            if plan
+            else Course(routes, routing.fallback)
+        )
+        is_sampled = random() < setup.store.replies.sample
+        tap = Tap(sink) if is_sampled or course.mirror else None
+        pairing = (
+            Pairing(worker, self.generation, plan, call, tap.kept, course)
+            if plan and tap and course.mirror
+            else None
+        )
+        dispatch = Dispatch(
+            call, tap or sink, worker.books, worker.clock, setup.settings.overflow_after
+        )
+        dispatch.on_first = pairing.begin if pairing else None
+        try:
+            await dispatch.run(course.routes, course.fallback)
+        finally:
+            if pairing:
+                pairing.end()
+        if tap and is_sampled:
+            asyncio.get_running_loop().call_soon(self._store, call, tap.kept)
+
+    def _store(self, call: Call, kept: Kept) -> None:
+        replies = {call.attempts[-1].endpoint: kept.reply()}
+        detector = self.generation.setup.policy.detector
+        self.worker.keep(make_sample(call, replies, detector, self.worker.clock.now()))
 
     def account(self, status: int) -> None:
         call = self.call
@@ -74,6 +136,19 @@ class _Chat:
             ids = ids_of(call) if call else {"request_id": self.ids.request}
             attempts = len(call.attempts) if call else 0
             log("request", **ids, status=status, rule=rule, endpoint=endpoint, attempts=attempts)
+
+
+def _screen(call: Call, policy: Policy) -> tuple[bool, Redaction]:
+    """Whether it is banned. If the policy says so, its body is redacted from now on."""
+    redaction = Redaction(policy.detector)
+    if policy.bans_request(call.body["messages"]):
+        return True, redaction
+    if policy.redacts:
+        call.body = redaction.body(call.body)
+    if redaction.values:
+        call.flag("pii_in")
+        call.size = len(msgspec.json.encode(call.body))
+    return False, redaction
 
 
 async def chat(worker: Worker, request: web.BaseRequest) -> web.StreamResponse:

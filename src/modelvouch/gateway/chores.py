@@ -3,24 +3,31 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+import sqlalchemy as sa
+
+from modelvouch.config.rollout import Canary
 from modelvouch.gateway import health
+from modelvouch.gateway.announcing import Announcer
+from modelvouch.gateway.conducting import Conductor
 from modelvouch.gateway.worker import Worker
+from modelvouch.rollout.schedule import window_state
 from modelvouch.store import members
-from modelvouch.store.attempts import purge
 from modelvouch.store.database import StoreError
-from modelvouch.store.schema import ATTEMPTS
+from modelvouch.store.recording import purge
+from modelvouch.store.schema import ATTEMPTS, READINGS, REPLIES
 from modelvouch.telemetry.logs import log, log_bug, warn
 
 _TICK_SECONDS = 0.5
-_PURGE_SECONDS = 600.0
+_PURGE_SECONDS = 60.0
 _LAST_FLUSH_SECONDS = 10.0
 
 
 class Chores:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
+        self.conductor, self.announcer = Conductor(worker), Announcer(worker)
         self._reported_dropped = 0
 
     @asynccontextmanager
@@ -30,29 +37,40 @@ class Chores:
         chores = (
             (self.write_records, lambda: _TICK_SECONDS),
             (self.share_quotas, lambda: _TICK_SECONDS),
+            (self.conductor.follow, lambda: _TICK_SECONDS),
+            (self.conductor.lead, lambda: _TICK_SECONDS),
+            (self.conductor.replay, lambda: _TICK_SECONDS),
+            (self.conductor.audit, lambda: _TICK_SECONDS),
+            (self.conductor.measure, lambda: 10 * _TICK_SECONDS),
+            (self.announcer.announce, lambda: 2 * _TICK_SECONDS),
             (self.tidy, lambda: _TICK_SECONDS),
-            (self.purge, lambda: min(_PURGE_SECONDS, max(1, worker.current.setup.store.retention))),
+            (self.purge, lambda: max(1, min(_PURGE_SECONDS, *self._retentions().values()))),
             (self.check_health, lambda: worker.current.setup.settings.health.interval),
         )
         await self.tidy()
+        await self.conductor.follow()
+        await self.conductor.measure()
         tasks = [asyncio.create_task(repeat(*each)) for each in chores]
         try:
             yield
         finally:
+            tasks += worker.background
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
             with suppress(TimeoutError, StoreError):
                 async with asyncio.timeout(_LAST_FLUSH_SECONDS):
                     await self.write_records()
+                    await self.conductor.resign()
             worker.books.drop(len(worker.books.recorder.waiting))
             self._report_dropped()
 
     async def write_records(self) -> None:
         worker = self._worker
         try:
-            if worker.books.recorder.waiting:
+            if worker.books.recorder.waiting or worker.samples.waiting:
                 await worker.books.recorder.flush()
+                await worker.samples.flush()
                 self._note_store("")
         except StoreError as error:
             self._note_store(str(error))
@@ -60,6 +78,7 @@ class Chores:
     async def share_quotas(self) -> None:
         worker = self._worker
         pacers = {name: each.pacer for name, each in worker.current.routing.upstreams.items()}
+        pacers |= {f"copies to {name}": each.pacer for name, each in worker.current.mirrors.items()}
         now = worker.clock.now().timestamp()
         report = {
             name: members.Use(*pacer.used(), pacer.paused_seconds and now + pacer.paused_seconds)
@@ -91,22 +110,35 @@ class Chores:
 
     async def purge(self) -> None:
         worker = self._worker
-        before = worker.clock.now() - timedelta(seconds=worker.current.setup.store.retention)
-        await purge(worker.database, ATTEMPTS.c.started, before)
+        for column, seconds in self._retentions().items():
+            await purge(worker.database, column, worker.clock.now() - timedelta(seconds=seconds))
+
+    def _retentions(self) -> dict[sa.Column[datetime], float]:
+        store = self._worker.current.setup.store
+        return {
+            READINGS.c.taken: store.retention,
+            ATTEMPTS.c.started: store.retention,
+            REPLIES.c.created: store.replies.retention,
+        }
 
     async def check_health(self) -> None:
         worker, generation = self._worker, self._worker.current
         settings = generation.setup.settings.health
-        upstreams = generation.routing.in_use if settings.enabled else []
+        upstreams, plan = generation.routing.in_use, generation.setup.plan
+        if plan and (stage := worker.steering.stage(plan)):
+            now, candidate = (
+                worker.clock.now(),
+                generation.routing.upstreams[plan.settings.candidate],
+            )
+            if isinstance(stage, Canary) or window_state(stage, now) in ("warming", "open"):
+                upstreams = list({*upstreams, candidate})
+        upstreams *= settings.enabled
         for each in generation.routing.upstreams.values():
             each.healthy |= each not in upstreams
-        generation.requests += 1
-        try:
+        with generation.in_use():
             await asyncio.gather(
                 *(health.check(each, settings, worker.books, worker.clock) for each in upstreams)
             )
-        finally:
-            generation.requests -= 1
 
     def _note_store(self, problem: str) -> None:
         if problem and not self._worker.store_problem:

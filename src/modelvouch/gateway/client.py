@@ -29,6 +29,8 @@ class Load:
 
     requests: int = 0
     buffered_bytes: int = 0
+    pairs: int = 0  # of live requests and their copies
+    paired_bytes: int = 0
 
 
 def overloaded(limit: str) -> Refusal:

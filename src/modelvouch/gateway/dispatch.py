@@ -1,5 +1,6 @@
 """Seeing one call through: the only layer of the gateway that retries or moves on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -19,8 +20,6 @@ from modelvouch.wire.failures import Failure, FailureKind
 from modelvouch.wire.translation.changes import Changes, Untranslatable
 
 _MOST_REWORDINGS = 3
-_BYTES_PER_TOKEN = 3
-_USUAL_OUTPUT = 1024
 _MOST_NAMES_IN_A_HEADER = 20
 _LONGEST_PAUSE_SECONDS = 300.0
 
@@ -34,6 +33,7 @@ class Dispatch:
     overflow_after_seconds: float = 0.0
     retries: int | None = None  # left to the whole call; the first endpoint tried sets them
     first: Route | None = None  # where the rules would have it go
+    on_first: Callable[[Route], None] | None = None
     _put_off: list[tuple[Route, float]] = field(default_factory=list)  # and not before when
     _outage: Refusal | None = None
     _refusal: Refusal | None = None
@@ -45,8 +45,11 @@ class Dispatch:
         for route in routes:
             if route.upstream not in offered and await self._fits(route):
                 offered.append(route.upstream)
-                self.first = self.first or route
-                if not (route.upstream.healthy and route.upstream.is_free(self._reserved())):
+                if not self.first:
+                    self.first = route
+                    if self.on_first:
+                        self.on_first(route)
+                if not (route.upstream.healthy and route.upstream.is_free(self.call.reserved)):
                     self._put_off.append((route, 0.0))
                 elif await self._try(route, patient=False):
                     return
@@ -83,10 +86,6 @@ class Dispatch:
         message = f"The prompt is over the {limit:,} tokens that {target.name!r} takes.{how}"
         self._refusal = Refusal(400, "context_length_exceeded", message, param="messages")
         return False
-
-    def _reserved(self) -> int:
-        """Tokens set aside in a quota until the reply gives the true count."""
-        return self.call.size // _BYTES_PER_TOKEN + (self.call.max_tokens or _USUAL_OUTPUT)
 
     async def _try(self, route: Route, *, patient: bool) -> bool:
         """Whether it answered. Unless `patient`, a long wait puts it off until the others fail."""
@@ -160,10 +159,10 @@ class Dispatch:
             )
             self._outage = self._outage or refusal
             return None
-        if admission := await upstream.admit(self._reserved(), patience):
+        if admission := await upstream.admit(self.call.reserved, patience):
             return admission
         if patient:
-            wait = upstream.pacer.wait_seconds(self._reserved())
+            wait = upstream.pacer.wait_seconds(self.call.reserved)
             message = f"Endpoint {upstream.name!r} is at its quota or its concurrency."
             self._outage = Refusal(429, "rate_limit_exceeded", message, retry_after_seconds=wait)
             self._busy = True

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from modelvouch.clock import Clock
 from modelvouch.config.loading import load_config
 from modelvouch.errors import InputError
-from modelvouch.gateway.reloading import LastGood
+from modelvouch.gateway.reloading import LastGood, notice_changes
 from modelvouch.gateway.serving import announce, listen, on_signals, run_loop, serving
 from modelvouch.gateway.setup import make_setup
 from modelvouch.gateway.supervisor import Supervisor
@@ -29,6 +29,7 @@ def serve(path: Path, workers: int) -> None:
     with closing(listen(setup.settings.listen)) as listener, json_logs() as logs:
         with closing(Database(setup.database)) as database:
             database.migrate()
+        notice_changes(setup, starting=True)
         _allow_many_connections()
         source = LastGood(path, setup, logs)
         if workers == 1:

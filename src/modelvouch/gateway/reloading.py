@@ -1,12 +1,24 @@
 """Reading the config again, and keeping the last good one."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from modelvouch.clock import Clock
 from modelvouch.config.loading import load_config
 from modelvouch.errors import InputError, ModelvouchError
 from modelvouch.gateway.setup import Setup, make_setup
+from modelvouch.rollout.actions import Operator
+from modelvouch.store.database import Database
 from modelvouch.telemetry.logs import JsonLines, log, warn
+
+
+def notice_changes(setup: Setup, *, starting: bool) -> None:
+    """Pause a rollout whose endpoints, policy or plan this config changes."""
+    if setup.plan:
+        with closing(Database(setup.database)) as database:
+            operator = Operator(setup.config, database, "gateway", Clock(), setup.plan)
+            operator.notice_changes(starting=starting)
 
 
 @dataclass
@@ -26,6 +38,7 @@ class LastGood:
             for name, value in setup.fixed.items():
                 if value != self.setup.fixed[name]:
                     raise InputError(f"Changing {name} takes a restart.")
+            notice_changes(setup, starting=False)
         except (ModelvouchError, OSError) as error:
             warn("reload_failed", detail=str(error))
             raise InputError(str(error)) from None

@@ -1,21 +1,19 @@
 """Which path leads where, and the small routes themselves."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 
 import msgspec
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from modelvouch.gateway import admin
+from modelvouch.gateway import admin, dashboard
 from modelvouch.gateway.call import Ids, label
 from modelvouch.gateway.chat import PATH, chat
 from modelvouch.gateway.client import json_response
 from modelvouch.gateway.refusals import Refusal
 from modelvouch.gateway.setup import AUTO
-from modelvouch.gateway.worker import Worker
+from modelvouch.gateway.worker import Handler, Worker
 
-Handler = Callable[[Worker, web.BaseRequest], Awaitable[web.StreamResponse]]
 _MODELS = "/v1/models"
 
 
@@ -94,4 +92,5 @@ _ROUTES: dict[str, tuple[str, Handler]] = {
     "/health": ("GET", _health),
     "/metrics": ("GET", _metrics),
     **admin.ROUTES,
+    **dashboard.ROUTES,
 }

@@ -37,7 +37,7 @@ def listen(address: str) -> socket.socket:
 
 
 @asynccontextmanager
-async def serving(worker: Worker, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(worker: Worker, listener: socket.socket) -> AsyncIterator[Chores]:
     """On leaving: no new connections, then the requests in progress end, then records are saved."""
     server = web.Server(
         partial(handle, worker),
@@ -50,10 +50,10 @@ async def serving(worker: Worker, listener: socket.socket) -> AsyncIterator[None
     await runner.setup()
     site = web.SockSite(runner, listener, backlog=_BACKLOG)
     try:
-        async with Chores(worker).running():
+        async with (chores := Chores(worker)).running():
             await site.start()
             try:
-                yield
+                yield chores
             finally:
                 worker.draining = True
                 await site.stop()

@@ -1,18 +1,19 @@
 """A config, checked and with its files read. Workers are handed one, and read no files."""
 
-import secrets
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
 from modelvouch.clock import Clock
-from modelvouch.config.documents import read_text
 from modelvouch.config.gateway import GatewaySettings, Rule, StoreSettings, split_address
 from modelvouch.config.loading import Config
-from modelvouch.credentials import is_loopback, make_private_folder, write_private
+from modelvouch.credentials import is_loopback, kept_secret
 from modelvouch.errors import InputError
 from modelvouch.gateway.targets import Target, make_target
+from modelvouch.guard.policy import Policy
+from modelvouch.rollout.plan import Plan, make_plan
 from modelvouch.store.database import locate
+from modelvouch.store.replies import reply_keys
 
 AUTO = "auto"
 _TOKEN_FILE = "admin-token"
@@ -20,12 +21,16 @@ _TOKEN_FILE = "admin-token"
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
+    config: Config = field(repr=False)
+    plan: Plan | None
     settings: GatewaySettings
     store: StoreSettings
     database: sa.URL
     targets: dict[str, Target]
     rules: tuple[Rule, ...]
     models: dict[str, str]  # what a client may ask for, and the endpoint that it means
+    policy: Policy
+    reply_keys: tuple[str, ...] = field(repr=False)
     admin_token: str = field(repr=False)
     secrets: frozenset[str] = field(repr=False)
 
@@ -51,13 +56,18 @@ def make_setup(config: Config) -> Setup:
         raise InputError(f"No endpoint can be named {AUTO!r}: that asks for the rules. Rename it.")
     rules = _rules(config)
     used = [name for rule in rules for name in rule.to] + [*filter(None, [settings.fallback])]
+    plan = make_plan(config) if config.settings.rollout else None
+    if plan:
+        judge = config.settings.eval.bias.judge
+        used += filter(None, (plan.settings.reference, plan.settings.candidate, judge))
     usable = [name for name in endpoints if not config.unset.get(name)]
     now, targets = Clock().now(), {}
     for name in dict.fromkeys(used + usable):
         limits = [rule.max_context or 0 for rule in rules if name in rule.to]
+        limits += [each.max_context or 0 for each in plan.stages] if plan else []
         targets[name] = make_target(config, name, max(limits, default=0), now)
     # Hosts under audit share a model's name with the one that is trusted.
-    trusted = sorted(targets, key=lambda name: name != config.settings.audit.reference)
+    trusted = sorted(targets, key=lambda name: name != _trusted(config))
     by_model = {targets[name].endpoint.model: name for name in reversed(trusted)}
     token, database = admin_token(config), locate(config)
     keys = [key.get_secret_value() for key in settings.keys.values()]
@@ -65,6 +75,8 @@ def make_setup(config: Config) -> Setup:
         raise InputError("Two of gateway.keys and gateway.admin_token are the same. Change one.")
     hidden = [secret for each in targets.values() for secret in each.endpoint.secrets()]
     return Setup(
+        config=config,
+        plan=plan,
         settings=settings,
         store=config.settings.store,
         database=database,
@@ -72,9 +84,16 @@ def make_setup(config: Config) -> Setup:
         rules=rules,
         models={name: name for name in targets}
         | {m: n for m, n in by_model.items() if m not in (*targets, AUTO)},
+        policy=Policy(config.settings.guard),
+        reply_keys=reply_keys(config),
         admin_token=token,
         secrets=frozenset([*hidden, *keys, token, *config.secrets, database.password or ""]),
     )
+
+
+def _trusted(config: Config) -> str | None:
+    rollout = config.settings.rollout
+    return rollout.reference if rollout else config.settings.audit.reference
 
 
 def _rules(config: Config) -> tuple[Rule, ...]:
@@ -86,15 +105,11 @@ def _rules(config: Config) -> tuple[Rule, ...]:
         return settings.gateway.rules
     if not settings.endpoints:
         raise InputError("There is nothing to serve. Add an endpoint to the config file.")
-    return (Rule(name="default", to=(settings.audit.reference or next(iter(settings.endpoints)),)),)
+    return (Rule(name="default", to=(_trusted(config) or next(iter(settings.endpoints)),)),)
 
 
 def admin_token(config: Config) -> str:
     """The configured one, else one that is made on first use and kept in the state folder."""
     if given := config.settings.gateway.admin_token:
         return given.get_secret_value()
-    path = config.state_dir / _TOKEN_FILE
-    if not (path.exists() and read_text(path, what="file").strip()):
-        make_private_folder(path.parent)
-        write_private(path, f"{secrets.token_urlsafe(32)}\n")
-    return read_text(path, what="file").strip()
+    return kept_secret(config.state_dir / _TOKEN_FILE)

@@ -1,13 +1,13 @@
 """What is known of an endpoint before any request: its settings, and what `probe` found."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from modelvouch.config.capabilities import Capabilities, load_capabilities
 from modelvouch.config.loading import Config
-from modelvouch.config.settings import Endpoint, Price
+from modelvouch.config.settings import Endpoint, Price, Quota
 from modelvouch.endpoints.counting import Counter, rough_count, with_tokenizer
 from modelvouch.endpoints.prices import price_of
 from modelvouch.endpoints.profiles import PROFILES, profile_name
@@ -27,6 +27,7 @@ class Target:
     max_context: int | None
     max_output: int | None
     unsupported: frozenset[str]
+    honoured: frozenset[str]
     max_tokens_field: str | None  # None leaves the client's choice
     price: Price | None
     counter: Counter
@@ -63,10 +64,27 @@ def make_target(config: Config, name: str, longest_rule: int, now: datetime) -> 
         unsupported=frozenset(
             {*endpoint.unsupported, *lacking, *_NEVER_HAS.get(endpoint.protocol, ())}
         ),
+        honoured=frozenset(
+            n for n, s in (found.parameters if found else {}).items() if s == "honoured"
+        ),
         max_tokens_field=field if renames else None,
         price=price_of(endpoint, now),
         counter=counter,
         count_to=max_context or longest_rule or math.inf,
+    )
+
+
+def for_copies(target: Target, requests_per_minute: int | None) -> Target:
+    """With half of its quota, so that copies leave room for live requests."""
+    quota = target.endpoint.quota
+    requests, tokens = (
+        n and max(1, n // 2) for n in (quota.requests_per_minute, quota.tokens_per_minute)
+    )
+    fewest = min(filter(None, (requests, requests_per_minute)), default=None)
+    halved = {"quota": Quota(requests_per_minute=fewest, tokens_per_minute=tokens)}
+    concurrency = target.concurrency and max(1, target.concurrency // 2)
+    return replace(
+        target, endpoint=target.endpoint.model_copy(update=halved), concurrency=concurrency
     )
 
 

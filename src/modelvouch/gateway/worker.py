@@ -3,9 +3,12 @@
 import asyncio
 import os
 import socket
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from aiohttp import web
 
 from modelvouch.clock import Clock
 from modelvouch.errors import InputError
@@ -15,13 +18,21 @@ from modelvouch.gateway.call import fresh_id, label
 from modelvouch.gateway.client import Load
 from modelvouch.gateway.routing import Routing
 from modelvouch.gateway.setup import Setup
+from modelvouch.gateway.steering import Steering
+from modelvouch.gateway.targets import Target, for_copies
 from modelvouch.gateway.upstream import Upstream
-from modelvouch.store.attempts import Recorder
+from modelvouch.gateway.weighing import Weigher
 from modelvouch.store.database import Database
+from modelvouch.store.recording import Recorder
+from modelvouch.store.replies import Sample, Vault
+from modelvouch.store.schema import ATTEMPTS, OBSERVATIONS, REPLIES
+from modelvouch.telemetry.logs import log_bug
 from modelvouch.telemetry.metrics import Metrics
 
 if TYPE_CHECKING:
     from modelvouch.telemetry.traces import Tracer
+
+_WAITING_SAMPLES = _WAITING_REPORTS = 500
 
 
 @dataclass(slots=True)
@@ -31,7 +42,18 @@ class Generation:
     setup: Setup
     routing: Routing
     access: Access
+    vault: Vault
+    mirrors: dict[str, Upstream] = field(default_factory=dict)  # for the gateway's own calls
+    bias: Weigher | None = None
     requests: int = 0
+
+    @contextmanager
+    def in_use(self) -> Iterator["Generation"]:
+        self.requests += 1
+        try:
+            yield self
+        finally:
+            self.requests -= 1
 
 
 class Worker:
@@ -44,35 +66,74 @@ class Worker:
         self.load = Load()
         self.metrics = Metrics()
         self.database = Database(setup.database)
-        recorder = Recorder(self.database, self.member, setup.store.queue_size)
+        self.samples = Recorder(self.database, REPLIES, self.member, _WAITING_SAMPLES)
+        recorder = Recorder(self.database, ATTEMPTS, self.member, setup.store.queue_size)
         self.books = Books(self.metrics, recorder, clock)
+        self.steering = Steering(
+            clock, Recorder(self.database, OBSERVATIONS, self.member, _WAITING_REPORTS)
+        )
+        self.background: set[asyncio.Task[None]] = set()
         self.tracer = open_tracer(setup)
         self.store_problem = ""
         self.draining = False
         self.ask_for_reload = ask_for_reload
-        self.current = self._generation(setup, {})
+        self.current = self._generation(setup, {}, {})
         self._retired: list[Generation] = []
 
-    def apply(self, setup: Setup) -> None:
-        self._retired.append(self.current)
-        self.current = self._generation(setup, dict(self.current.routing.upstreams))
+    def keep(self, sample: Sample) -> None:
+        if not self.samples.add(self.current.vault.seal(sample)):
+            self.books.drop(1)
 
-    def _generation(self, setup: Setup, before: dict[str, Upstream]) -> Generation:
-        upstreams = {}
-        for name, target in setup.targets.items():
-            old = before.get(name)
-            if (
-                old
-                and old.endpoint == target.endpoint
-                and old.target.concurrency == target.concurrency
+    def spawn(self, work: Coroutine[Any, Any, None], generation: Generation) -> None:
+        """Work that outlasts its request. Nothing that goes wrong in it reaches a client."""
+
+        def end(task: asyncio.Task[None]) -> None:
+            generation.requests -= 1
+            self.background.discard(task)
+            try:
+                _ = task.cancelled() or task.result()
+            except Exception:
+                log_bug()
+
+        generation.requests += 1
+        self.background.add(task := asyncio.create_task(work))
+        task.add_done_callback(end)
+
+    def apply(self, setup: Setup) -> None:
+        self._retired.append(before := self.current)
+        self.current = self._generation(setup, before.routing.upstreams, before.mirrors)
+
+    def _generation(
+        self, setup: Setup, live: Mapping[str, Upstream], mirrors: Mapping[str, Upstream]
+    ) -> Generation:
+        def connect(target: Target, before: Mapping[str, Upstream]) -> Upstream:
+            """An endpoint whose settings are the same keeps its connections and its state."""
+            old = before.get(target.name)
+            if old and (old.endpoint, old.target.concurrency) == (
+                target.endpoint,
+                target.concurrency,
             ):
-                old.target, upstreams[name] = target, old
-                continue
-            upstreams[name] = Upstream(target, self.clock, setup.secrets)
+                old.target = target
+                return old
+            new = Upstream(target, self.clock, setup.secrets)
             if old and old.endpoint.quota == target.endpoint.quota:
-                upstreams[name].pacer = old.pacer
+                new.pacer = old.pacer
+            return new
+
         self.books.shard = setup.settings.shard
-        return Generation(setup, Routing(setup, upstreams), Access(setup))
+        routing = Routing(
+            setup, {name: connect(each, live) for name, each in setup.targets.items()}
+        )
+        generation = Generation(setup, routing, Access(setup), Vault(setup.reply_keys))
+        if plan := setup.plan:
+            judge, most = (
+                setup.config.settings.eval.bias.judge,
+                plan.settings.budget.requests_per_minute,
+            )
+            for name in filter(None, (plan.settings.reference, plan.settings.candidate, judge)):
+                generation.mirrors[name] = connect(for_copies(setup.targets[name], most), mirrors)
+            generation.bias = None if "bias" in plan.unmeasurable else Weigher(self, setup)
+        return generation
 
     async def close_retired(self) -> None:
         """Close the connections that only configs with no request left were using."""
@@ -87,8 +148,15 @@ class Worker:
         self.database.close()
 
 
+Handler = Callable[[Worker, web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
 def _upstreams(generations: list[Generation]) -> set[Upstream]:
-    return {upstream for each in generations for upstream in each.routing.upstreams.values()}
+    return {
+        upstream
+        for each in generations
+        for upstream in (*each.routing.upstreams.values(), *each.mirrors.values())
+    }
 
 
 async def _close(upstreams: set[Upstream]) -> None:

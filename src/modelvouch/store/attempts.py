@@ -1,25 +1,13 @@
-"""The record of each request sent upstream, and the queue in which records wait."""
+"""The record of each request sent upstream."""
 
-import asyncio
-from collections import deque
 from datetime import datetime
-from functools import partial
-from itertools import count, islice
 
-import msgspec
-import sqlalchemy as sa
-
-from modelvouch.store.database import Database
-from modelvouch.store.schema import ATTEMPTS
-
-_BATCH = 1000
+from modelvouch.store.recording import Row
 
 
-class AttemptRecord(msgspec.Struct, kw_only=True, gc=False):
+class AttemptRecord(Row, kw_only=True, gc=False):
     """One row of `attempts`. It never holds a message's text."""
 
-    member: str = ""
-    sequence: int = 0
     started: datetime
     request_id: str
     session_id: str | None = None
@@ -47,44 +35,3 @@ class AttemptRecord(msgspec.Struct, kw_only=True, gc=False):
     cost: float | None = None
     currency: str | None = None
     flags: str = ""
-
-
-class Recorder:
-    """Holds a bounded number of records, and gives one up only when the database has it."""
-
-    def __init__(self, database: Database, member: str, capacity: int) -> None:
-        self.waiting: deque[AttemptRecord] = deque()
-        self._database, self._member, self._capacity = database, member, capacity
-        self._numbers, self._turn = count(), asyncio.Lock()
-        # A batch whose commit went through unseen is sent again.
-        self._insert = database.insert(ATTEMPTS).on_conflict_do_nothing()
-
-    def add(self, record: AttemptRecord) -> bool:
-        """False if there was no room."""
-        if len(self.waiting) >= self._capacity:
-            return False
-        record.member, record.sequence = self._member, next(self._numbers)
-        self.waiting.append(record)
-        return True
-
-    async def flush(self) -> None:
-        """Write what is waiting now."""
-        async with self._turn:
-            for _ in range(0, len(self.waiting), _BATCH):
-                batch = list(islice(self.waiting, _BATCH))
-                await self._database.run(partial(self._write, batch))
-                for _ in batch:
-                    self.waiting.popleft()
-
-    def _write(self, batch: list[AttemptRecord], connection: sa.Connection) -> None:
-        connection.execute(self._insert, list(map(msgspec.structs.asdict, batch)))
-
-
-async def purge(database: Database, column: sa.Column[datetime], before: datetime) -> int:
-    """Delete the rows that are older, in steps that keep no writer waiting for long."""
-    key = column.table.primary_key.columns
-    oldest = sa.select(*key).where(column < before).limit(5 * _BATCH)
-    step, total = sa.delete(column.table).where(sa.tuple_(*key).in_(oldest)), 0
-    while deleted := await database.run(lambda connection: connection.execute(step).rowcount):
-        total += deleted
-    return total

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from threading import Thread
 from typing import Any, TypeVar
@@ -145,3 +145,11 @@ def _postgresql(url: sa.URL) -> sa.Engine:
         raise InputError(
             "PostgreSQL needs a driver. In the clone, run: pip install '.[postgresql]'"
         ) from None
+
+
+@contextmanager
+def open_store(config: Config) -> Iterator[Database]:
+    """For a command, brought up to date."""
+    with closing(Database(locate(config))) as database:
+        database.migrate()
+        yield database

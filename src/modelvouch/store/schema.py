@@ -8,6 +8,7 @@ from sqlalchemy import (
     DateTime,
     Double,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -15,11 +16,19 @@ from sqlalchemy import (
 
 METADATA = MetaData()
 
+
+def _written_by_a_worker() -> tuple[Column[str], Column[int]]:
+    """A key that the worker gives, so that a batch sent twice is stored once."""
+    return (
+        Column("member", Text, primary_key=True),
+        Column("sequence", BigInteger, primary_key=True, autoincrement=False),
+    )
+
+
 ATTEMPTS = Table(
     "attempts",
     METADATA,
-    Column("member", Text, primary_key=True),
-    Column("sequence", BigInteger, primary_key=True, autoincrement=False),
+    *_written_by_a_worker(),
     Column("started", DateTime(timezone=True), nullable=False, index=True),
     *(Column(name, Text) for name in ("request_id", "session_id", "trace_id", "ab_test", "client")),
     *(Column(name, Text) for name in ("mode", "rule", "route", "request_type")),
@@ -44,4 +53,55 @@ MEMBERS = Table(
     Column("member", Text, primary_key=True),
     Column("seen", Double, nullable=False),
     Column("report", JSON, nullable=False),
+)
+
+REPLIES = Table(
+    "replies",
+    METADATA,
+    *_written_by_a_worker(),
+    Column("created", DateTime(timezone=True), nullable=False, index=True),
+    Column("request_id", Text),
+    Column("rollout", Integer, index=True),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
+# `standing` is small, and every worker polls it. Only the controller needs `evidence`.
+ROLLOUTS = Table(
+    "rollouts",
+    METADATA,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("standing", JSON, nullable=False),
+    Column("gates", JSON, nullable=False),
+    Column("evidence", LargeBinary),
+)
+
+DECISIONS = Table(
+    "decisions",
+    METADATA,
+    Column("id", Integer, primary_key=True),
+    Column("rollout", Integer, nullable=False, index=True),
+    Column("decision", JSON, nullable=False),
+    Column("announced", Boolean, nullable=False),
+)
+
+# A queue: the controller deletes a row in the transaction that counts it.
+OBSERVATIONS = Table(
+    "observations", METADATA, *_written_by_a_worker(), Column("data", LargeBinary, nullable=False)
+)
+
+READINGS = Table(
+    "readings",
+    METADATA,
+    Column("id", Integer, primary_key=True),
+    Column("rollout", Integer, nullable=False, index=True),
+    Column("taken", DateTime(timezone=True), nullable=False),
+    Column("reading", JSON, nullable=False),
+)
+
+# Results of probes, audits and evals, for a host that lacks their files.
+RESULTS = Table(
+    "results",
+    METADATA,
+    Column("subject", Text, primary_key=True),
+    Column("result", JSON, nullable=False),
 )

@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from prometheus_client.multiprocess import MultiProcessCollector
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+_LATEST = "livemostrecent"
 _LABELS = ("endpoint", "model", "version", "mode", "rule", "request_type", "shard")
 # Each bound is at most half as much again as the last, which bounds a quantile's error.
 _SECONDS = (
@@ -41,6 +42,16 @@ class Metrics:
         self.cost = self.counter("cost", "At the configured prices.", *_LABELS, "currency")
         self.seconds = self._histogram("attempt_seconds", "To the last byte, or to a timeout.")
         self.first_chunk = self._histogram("first_chunk_seconds", "To a stream's first output.")
+        self.redacted = self.counter("pii_redacted", "Values replaced in requests.", "kind")
+        self.blocks = self.counter("guard_blocks", "Requests and replies held back.", "reason")
+        self.shed = self.counter("mirrors_shed", "Copies left unsent for want of room.")
+        self.phase = self.gauge("rollout_phase", "1 for the present one.", _LATEST, "phase")
+        self.controlled = self.gauge("rollout_controlled", "1 if a controller is up.", _LATEST)
+        self.budget = self.gauge("mirror_budget_used", "Share of the daily cost.", _LATEST)
+        self.gate_failed = self.gauge("gate_failed", "1 if past its margin.", _LATEST, "gate")
+        self.gate = self.gauge(
+            "gate_value", "Over the stage.", _LATEST, "gate", "side", "dataset", "seed"
+        )
         self.dropped = self.counter("records_dropped", "Records that the store never got.")
         self.reloads = self.counter("reloads", "Attempts to reload the config.", "result")
         self.in_progress = self.gauge("requests_in_progress", "Clients' chat requests.", "livesum")

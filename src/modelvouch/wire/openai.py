@@ -143,13 +143,29 @@ def join_chunks(chunks: list[Body]) -> Body:
         for choice in msgspec.convert(chunk.get("choices") or [], list[_Delta])[:1]
     ]
     deltas = [choice.delta or {"content": choice.text} for choice in choices]
-    message = {
+    message: Body = {
         key: "".join(str(delta.get(key) or "") for delta in deltas)
         for key in ("content", "reasoning_content", "reasoning")
     }
+    message["tool_calls"] = _join_calls(deltas)
     finish = next((each.finish_reason for each in reversed(choices) if each.finish_reason), None)
     latest = {key: value for chunk in chunks for key, value in chunk.items() if value}
     return latest | {"choices": [{"message": message, "finish_reason": finish}]}
+
+
+def _join_calls(deltas: list[Body]) -> list[Body]:
+    calls: dict[str, list[ToolCall]] = {}
+    for delta in deltas:
+        for piece in _calls_in(delta):
+            calls.setdefault(str(piece.get("index")), []).append(_tool_call(piece))
+    return [
+        {
+            "function": {
+                key: "".join(getattr(p, key) for p in pieces) for key in ("name", "arguments")
+            }
+        }
+        for pieces in calls.values()
+    ]
 
 
 def _scored(position: dict[str, _Scored]) -> Token:

@@ -9,6 +9,9 @@ from typing import Literal
 import msgspec
 
 from modelvouch.audit.prompts.stream import GENERATOR_VERSION, generate_prompts
+from modelvouch.config.guard import GuardSettings
+from modelvouch.guard.policy import Policy
+from modelvouch.guard.redaction import Redaction
 from modelvouch.runs.asking import Stopped
 from modelvouch.runs.datasets import read_prompts
 from modelvouch.wire.chat import Message, saying
@@ -66,11 +69,15 @@ class PromptSource:
         )
 
 
-def open_prompts(path: Path | None, seed: int) -> PromptSource:
+def open_prompts(path: Path | None, seed: int, guard: GuardSettings | None = None) -> PromptSource:
     if path is None:
         identity = PromptSet(generator=GENERATOR_VERSION)
         return PromptSource(identity, generator=generate_prompts(seed))
-    return shuffle_prompts(read_prompts(path), seed)
+    prompts = read_prompts(path)
+    if guard and guard.pii == "redact":
+        detector = Policy(guard).detector
+        prompts = [Redaction(detector).messages(each) for each in prompts]
+    return shuffle_prompts(prompts, seed)
 
 
 def shuffle_prompts(prompts: Sequence[list[Message]], seed: int) -> PromptSource:

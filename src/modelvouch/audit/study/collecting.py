@@ -33,7 +33,9 @@ def prepare_slot(
                 f"The config no longer matches the study's protocol: {'; '.join(changes)}. "
                 "Change that back, or plan a new study."
             )
-    prompts = open_prompts(Path(key.prompts) if key.prompts else None, plan.seed)
+    prompts = open_prompts(
+        Path(key.prompts) if key.prompts else None, plan.seed, config.settings.guard
+    )
     if prompts.identity != plan.prompts:
         raise InputError(
             f"The prompts ({key.prompts or 'generated'}) have changed since the study was planned. "

@@ -1,0 +1,1 @@
+"""Rollouts on simulated traffic, judged by the product's own gates."""

@@ -1,0 +1,152 @@
+"""A worker's part in a rollout: following it, and running it while it holds the lease."""
+
+import asyncio
+import pickle
+import sys
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from modelvouch.config.rollout import Shadow
+from modelvouch.gateway.replaying import replay
+from modelvouch.gateway.worker import Worker
+from modelvouch.rollout.controller import Controller
+from modelvouch.rollout.ledger import read_standing
+from modelvouch.rollout.observations import Audited
+from modelvouch.rollout.plan import SEED, Plan
+from modelvouch.rollout.states import RUNNING, Phase, Reading
+from modelvouch.rollout.status import read_status
+from modelvouch.stats.verdicts import Verdict
+from modelvouch.telemetry.logs import warn
+
+_SECONDS_TO_AUDIT_AGAIN = 600.0
+
+
+class Conductor:
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._steering = worker, worker.steering
+        self._controller: Controller | None = None
+        self._replayed: dict[str, set[int]] = {}  # by epoch
+        self._audit_due: dict[int, float] = {}  # by rollout
+        self._gates_seen: set[str] = set()
+        self._turn = asyncio.Lock()
+
+    @property
+    def _plan(self) -> Plan | None:
+        return self._worker.current.setup.plan
+
+    @property
+    def _now(self) -> float:
+        return self._worker.clock.now().timestamp()
+
+    @property
+    def _leads(self) -> bool:
+        standing = self._steering.standing
+        return standing.controller == self._worker.member and standing.lease > self._now
+
+    async def follow(self) -> None:
+        """The lease runs from when the store was asked, since its answer may be slow."""
+        if self._plan:
+            asked = self._worker.clock.monotonic()
+            standing = await self._worker.database.run(read_standing)
+            if asked > self._steering.read_at:
+                self._steering.standing, self._steering.read_at = standing, asked
+
+    async def lead(self) -> None:
+        """Hand in this worker's observations, and take a step as controller if it may."""
+        self._steering.pack()
+        await self._steering.reports.flush()
+        if not (plan := self._plan):
+            return
+        async with self._turn:
+            if not (self._controller and self._controller.plan == plan):
+                self._controller = Controller(plan, self._worker.member)
+            if not self._controller.may_lead(self._steering.standing, self._now):
+                return
+            try:
+                ledger = await self._worker.database.run(
+                    partial(self._controller.step, clock=self._worker.clock)
+                )
+            except BaseException:
+                self._controller = None  # Its observations will come again.
+                raise
+        epoch = ledger.standing.epoch
+        self._replayed = {epoch: self._replayed.get(epoch, set()).union(ledger.evidence.replayed)}
+        await self.follow()
+
+    async def resign(self) -> None:
+        self._steering.pack()
+        await self._steering.reports.flush()
+        if self._controller:
+            await self._worker.database.run(partial(self._controller.resign, now=self._now))
+
+    async def replay(self) -> None:
+        worker, plan, epoch = self._worker, self._plan, self._steering.standing.epoch
+
+        def may_go_on() -> bool:
+            standing, stage = self._steering.standing, plan and self._steering.stage(plan)
+            if not (plan and isinstance(stage, Shadow) and standing.phase is Phase.SHADOW):
+                return False
+            wanted = "bleu" in plan.stage_of(standing).gates and standing.epoch == epoch
+            return wanted and self._leads and self._steering.may_mirror(plan, stage)
+
+        if not (plan and epoch in self._replayed and may_go_on()):
+            return
+        if left := sorted(set(range(len(plan.dialogues))) - self._replayed[epoch]):
+            scorer = await asyncio.to_thread(plan.scorer)
+            for dialogue in left:
+                with worker.current.in_use() as generation:
+                    if not await replay(worker, generation, plan, scorer, dialogue, may_go_on):
+                        return
+                self._replayed.get(epoch, set()).add(dialogue)
+
+    async def audit(self) -> None:
+        """In another process, since an audit's arithmetic would hold up live requests."""
+        plan, standing = self._plan, self._steering.standing
+        if not (plan and plan.settings.fidelity and self._leads):
+            return
+        if standing.phase not in (*RUNNING, Phase.COMPLETE) or self._now < self._audit_due.get(
+            standing.id, 0
+        ):
+            return
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "modelvouch.rollout.fidelity"),
+            **dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE),  # type: ignore[arg-type]
+        )
+        try:
+            asked = pickle.dumps((self._worker.current.setup.config, plan, standing))
+            result, errors = await process.communicate(asked)
+        finally:
+            with suppress(ProcessLookupError):
+                process.terminate()
+        interval = plan.settings.fidelity.interval
+        self._audit_due = {standing.id: self._now + min(interval, _SECONDS_TO_AUDIT_AGAIN)}
+        if process.returncode:
+            warn("audit_failed", detail=errors.decode(errors="replace").strip().rpartition("\n")[2])
+        elif audited := msgspec.json.decode(result, type=Audited | None):
+            latest = self._steering.standing
+            if (latest.id, latest.plan) == (standing.id, standing.plan):
+                audited.epoch = latest.epoch
+                self._steering.report(audited)
+
+    async def measure(self) -> None:
+        if not (plan := self._plan):
+            return
+        metrics, settings = self._worker.metrics, plan.settings
+        status = await self._worker.database.run(partial(read_status, now=self._now))
+        for phase in Phase:
+            metrics.phase.labels(phase).set(phase is status.phase)
+        metrics.controlled.set(bool(status.controller))
+        metrics.budget.set(status.spent_today / (settings.budget.daily_cost or float("inf")))
+        dataset = settings.replay.dataset.name if settings.replay else ""
+        readings = {each.name: each for each in status.gates}
+        self._gates_seen |= readings.keys()
+        for name in self._gates_seen:
+            reading = readings.get(name) or Reading(name=name)
+            metrics.gate_failed.labels(name).set(reading.verdict is Verdict.FAIL)
+            source = (dataset, str(SEED)) if name == "bleu" else ("", "")
+            for side, value in (("reference", reading.reference), ("candidate", reading.candidate)):
+                metrics.gate.labels(name, side, *source).set(
+                    float("nan") if value is None else value
+                )

@@ -1,0 +1,147 @@
+"""A rollout for a terminal, a chat message, a page and the dashboard."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from modelvouch.config.versioned import save
+from modelvouch.credentials import write_private
+from modelvouch.report.templating import render_page
+from modelvouch.rollout.actions import STOPS
+from modelvouch.rollout.states import TRANSITIONS, Decision, Event, Phase, Reading
+from modelvouch.rollout.status import Status
+
+PHASE_STYLES = {
+    Phase.COMPLETE: "pass",
+    Phase.PAUSED: "inconclusive",
+    Phase.ROLLED_BACK: "fail",
+    Phase.KILLED: "fail",
+}
+_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 296, 8, 82
+
+
+def moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%F %T}"
+
+
+def value_text(gate: Reading, value: float | None) -> str:
+    if value is None:
+        return "–"
+    if gate.unit == "share":
+        return f"{value:.2%}"
+    if gate.unit == "seconds":
+        return f"{1000 * value:,.0f} ms" if value < 10 else f"{value:.1f} s"
+    return f"{value:.3g}"
+
+
+def gap_text(gate: Reading, gap: float | None, missing: str = "–") -> str:
+    if gap is None:
+        return missing
+    if gate.relative:
+        return f"{100 * gap:+.3g}%"
+    scale, unit = {"share": (100, " pp"), "seconds": (1000, " ms")}.get(gate.unit, (1, ""))
+    return f"{scale * gap:+,.4g}{unit}" if gate.unit else f"{gap:+.2f}"
+
+
+def gate_cells(gate: Reading) -> list[str]:
+    """Both values, the interval, the margins, the count, and what it waits for."""
+    low, high = gate.interval
+    interval = f"{gap_text(gate, low, '…')} to {gap_text(gate, high, '…')}"
+    sign = -1 if gate.name == "bleu" else 1
+    margins = dict.fromkeys(
+        gap_text(gate, sign * e) for e in (gate.margin, gate.rollback_margin) if e
+    )
+    return [
+        value_text(gate, gate.reference),
+        value_text(gate, gate.candidate),
+        "–" if gate.interval == (None, None) else interval,
+        " / ".join(margins) or "–",
+        f"{gate.samples:,}",
+        gate.waiting_for,
+    ]
+
+
+def verdict_text(gate: Reading) -> str:
+    return gate.verdict if gate.decides else "watched" if gate.margin else "reported"
+
+
+def describe(decision: Decision) -> str:
+    phase = decision.after.replace("_", " ")
+    stage = f", stage {decision.stage}" * (
+        decision.after is not Phase.COMPLETE and decision.stage > 0
+    )
+    title = f"modelvouch rollout {decision.rollout}"
+    return f"{title}: {phase}{stage}. {decision.reason} ({decision.actor})"
+
+
+@dataclass(frozen=True)
+class _Chart:
+    lines: list[tuple[str, str]]  # a side and its points, for each stage
+    top: float
+    start: float
+    end: float
+
+
+def _chart(status: Status, name: str) -> _Chart | None:
+    points = [
+        each for each in status.history if any(v is not None for v in each.values.get(name, ()))
+    ]
+    top = max((v for each in points for v in each.values[name] if v is not None), default=0.0)
+    if len(points) < 2 or not top:
+        return None
+    start, span = points[0].at, max(1.0, points[-1].at - points[0].at)
+    lines: dict[tuple[str, int], list[str]] = {}
+    for each in points:
+        for side, value in zip(("reference", "candidate"), each.values[name], strict=True):
+            if value is not None:
+                x, y = (
+                    _LEFT + (_RIGHT - _LEFT) * (each.at - start) / span,
+                    _BOTTOM - (_BOTTOM - _TOP) * value / top,
+                )
+                lines.setdefault((side, each.stage), []).append(f"{x:.1f},{y:.1f}")
+    return _Chart(
+        [(side, " ".join(each)) for (side, _), each in lines.items()], top, start, points[-1].at
+    )
+
+
+def _values(status: Status) -> dict[str, Any]:
+    return {
+        "status": status,
+        "styles": PHASE_STYLES,
+        "charts": [(gate, chart) for gate in status.gates if (chart := _chart(status, gate.name))],
+        "moment": moment,
+        "value_text": value_text,
+        "gate_cells": gate_cells,
+        "verdict_text": verdict_text,
+    }
+
+
+def rollout_page(status: Status) -> str:
+    return render_page("rollout.html", traffic=[], actions=[], **_values(status))
+
+
+def rollout_view(status: Status, traffic: list[tuple[str, str, int]]) -> str:
+    """The part of the dashboard that is refreshed."""
+    events = [event for phase, event in TRANSITIONS if phase is status.phase]
+    names = ["approve" if e is Event.PROMOTE else str(e) for e in events if e is not Event.FINISH]
+    actions = [(name, name in STOPS) for name in names]
+    return render_page("rollout_view.html", traffic=traffic, actions=actions, **_values(status))
+
+
+@cache
+def dashboard_shell() -> str:
+    script = files("modelvouch.report").joinpath("templates/dashboard.js").read_text("utf-8")
+    digest = b64encode(sha256(script.encode()).digest()).decode()
+    return render_page("dashboard.html", script=Markup(script), digest=digest)
+
+
+def write_archive(status: Status, folder: Path) -> None:
+    save(folder / "rollout.json", status)
+    write_private(folder / "report.html", rollout_page(status))

@@ -1,0 +1,60 @@
+"""The fidelity gate's audits. They are `watch`'s, and run in a process of their own."""
+
+import os
+import pickle
+import sys
+from dataclasses import replace
+
+import msgspec
+
+from modelvouch.config.loading import Config
+from modelvouch.config.rollout import DAY, Fidelity
+from modelvouch.rollout.observations import Audited
+from modelvouch.rollout.plan import Plan
+from modelvouch.rollout.states import Phase, Standing
+from modelvouch.stats.verdicts import Verdict
+
+
+def audit_if_due(config: Config, plan: Plan, standing: Standing) -> Audited | None:
+    """The latest audit, made now or earlier."""
+    from modelvouch.audit.options import Options
+    from modelvouch.audit.watch.watcher import Watcher
+
+    settings, watch = plan.settings.fidelity or Fidelity(), config.settings.watch
+    longest = sum(each.settings.max_duration for each in plan.stages)
+    monthly = plan.risk_per_gate * 30 * DAY / longest
+    own = settings.model_dump(exclude={"tolerance"}) | {"webhook": None}
+    if standing.phase is not Phase.COMPLETE:
+        own["false_alarms_per_month"] = monthly
+    folder = config.state_dir / "rollouts" / str(standing.id) / plan.digests["endpoints"]
+    candidate = plan.settings.candidate
+    watcher = Watcher(
+        replace(config, state_dir=folder),
+        Options(
+            reference=plan.settings.reference, candidates=[candidate], tolerance=settings.tolerance
+        ),
+        watch.model_copy(update=own),
+        lambda _: None,
+    )
+    watcher.catch_up()
+    if not (points := watcher.history.points(candidate)):
+        return None
+    point = points[-1][1]
+    effect = point.effect
+    return Audited(
+        epoch=standing.epoch,
+        changed=watcher.history.state(candidate) == "changed",
+        passed=point.verdict is Verdict.PASS,
+        effect=(effect.estimate, effect.low, effect.high) if effect else None,
+        reason=point.reason,
+    )
+
+
+def main() -> None:
+    """Takes `audit_if_due`'s arguments from the gateway that started it, and prints its result."""
+    os.nice(10)
+    sys.stdout.buffer.write(msgspec.json.encode(audit_if_due(*pickle.load(sys.stdin.buffer))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,168 @@
+"""A rollout's settings, checked and resolved against its endpoints."""
+
+import hashlib
+from dataclasses import dataclass, field
+from random import Random
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from modelvouch.clock import Clock
+from modelvouch.config.capabilities import load_capabilities
+from modelvouch.config.loading import Config
+from modelvouch.config.rollout import Canary, RolloutSettings, Shadow, Step
+from modelvouch.endpoints.prices import price_of
+from modelvouch.errors import InputError
+from modelvouch.guard.policy import Policy
+from modelvouch.rollout.gates import CANARY, SHADOW, Gate, gates_of
+from modelvouch.rollout.states import Phase, Standing
+from modelvouch.runs.datasets import Turn, read_turns
+from modelvouch.runs.protocol import target_of
+
+if TYPE_CHECKING:
+    from modelvouch.evaluation.scores import Scorer
+
+# The chance that equal endpoints are rolled back, over all gates and stages and all time.
+FALSE_ALARMS = 0.01
+SEED = 42
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    phase: Phase
+    title: str
+    settings: Shadow | Canary
+    gates: dict[str, Gate]
+    max_context: int | None = None
+
+    @property
+    def needs_approval(self) -> bool:
+        return not isinstance(self.settings, Canary) or self.settings.approve
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    settings: RolloutSettings
+    stages: tuple[Stage, ...]
+    digests: dict[str, str]
+    unmeasurable: dict[str, str] = field(default_factory=dict)  # by gate, what it lacks
+    dialogues: tuple[tuple[Turn, ...], ...] = ()  # to replay, in a seeded order
+
+    @property
+    def risk_per_gate(self) -> float:
+        shares = sum(len(each.gates) for each in self.stages) + bool(self.settings.fidelity)
+        return FALSE_ALARMS / max(1, shares)
+
+    def scorer(self) -> "Scorer":
+        from modelvouch.evaluation.scores import Scorer  # Slow to import.
+
+        return Scorer([turn.expected or "" for each in self.dialogues for turn in each])
+
+    def stage_of(self, standing: Standing) -> Stage:
+        return self.stages[max(1, min(standing.stage, len(self.stages))) - 1]
+
+    def changes_from(self, standing: Standing) -> list[str]:
+        """Once a rollout is complete, only its endpoints still matter."""
+        parts = ["endpoints"] if standing.stage > len(standing.titles) else self.digests
+        return [each for each in parts if standing.plan.get(each) != self.digests[each]]
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def rollout_settings(config: Config) -> RolloutSettings:
+    if config.settings.rollout is None:
+        raise InputError("The config file has no `rollout`. See examples/canary-plan.yaml.")
+    return config.settings.rollout
+
+
+def make_plan(config: Config) -> Plan:
+    settings = rollout_settings(config)
+    if settings.reference == settings.candidate:
+        raise InputError("rollout.reference and rollout.candidate are one endpoint. Name two.")
+    if not settings.stages:
+        raise InputError("rollout.stages is empty. Add a stage, such as `- shadow: {percent: 10}`.")
+    endpoints = [config.endpoint(name) for name in (settings.reference, settings.candidate)]
+    stages = tuple(_stage(config, settings, each) for each in settings.stages)
+    dialogues, bias = _dialogues(config, settings), config.settings.eval.bias
+    prices = [price_of(each, Clock().now()) for each in endpoints]
+    priced = all(prices) and len({each.currency for each in prices if each}) == 1
+    if settings.budget.daily_cost and not priced:
+        raise InputError(
+            "rollout.budget.daily_cost needs prices for both endpoints, in one currency."
+        )
+    lacks = {
+        "bleu": "" if dialogues else "a data set in rollout.replay",
+        "bias": "" if bias.classifier or bias.judge else "a detector in eval.bias",
+        "cost": "" if priced else "prices for both endpoints, in one currency",
+    }
+    judged = settings.model_dump(
+        mode="json", exclude={"webhook", "budget", "keep_replies", "requires"}
+    )
+    judged["replay"] = settings.replay and [dialogues, settings.replay.bleu_diff_min]
+    return Plan(
+        settings=settings,
+        stages=stages,
+        digests={
+            "endpoints": digest(
+                [(target_of(e, config.secrets), e.system_prompt) for e in endpoints]
+            ),
+            "policy": Policy(config.settings.guard).version,
+            "plan": digest([judged, bias.model_dump(mode="json"), [s.max_context for s in stages]]),
+        },
+        unmeasurable={gate: what for gate, what in lacks.items() if what},
+        dialogues=dialogues,
+    )
+
+
+def _stage(config: Config, settings: RolloutSettings, step: Step) -> Stage:
+    if shadow := step.shadow:
+        when = f", {shadow.window} {shadow.timezone}" if shadow.window else ""
+        gates = gates_of(SHADOW, settings.gates, shadow.gates)
+        return Stage(
+            phase=Phase.SHADOW,
+            title=f"Shadow {shadow.percent:g}%{when}",
+            settings=shadow,
+            gates=gates,
+        )
+    canary = step.canary or Canary()
+    limit = canary.max_context
+    if isinstance(limit, str):
+        limit = _context_of(config, settings.candidate) // (2 if limit == "half" else 1)
+    return Stage(
+        phase=Phase.CANARY,
+        title=f"Canary {canary.percent:g}% up to {limit:,} tokens",
+        settings=canary,
+        gates=gates_of(CANARY, settings.gates, canary.gates),
+        max_context=limit,
+    )
+
+
+def _context_of(config: Config, name: str) -> int:
+    endpoint = config.endpoint(name)
+    found = load_capabilities(config.folder, name, endpoint)
+    if limit := endpoint.max_context or (found.max_context if found else None):
+        return limit
+    raise InputError(
+        f"A canary stage goes up to the limit of {name!r}, which is unknown and is never guessed. "
+        "Set its max_context, or run `modelvouch probe`."
+    )
+
+
+def _dialogues(config: Config, settings: RolloutSettings) -> tuple[tuple[Turn, ...], ...]:
+    if not settings.replay:
+        return ()
+    path = config.folder / settings.replay.dataset.expanduser()
+    grouped: dict[str, list[Turn]] = {}
+    for turn in read_turns(path):
+        if turn.expected:
+            grouped.setdefault(turn.session_id, []).append(turn)
+    if not grouped:
+        raise InputError(f"{path} has no row with `expected`, which BLEU is measured against.")
+    chosen, turns = [], 0
+    for each in Random(SEED).sample(list(grouped.values()), len(grouped)):
+        if turns < settings.replay.turns:
+            chosen.append(tuple(each))
+            turns += len(each)
+    return tuple(chosen)

@@ -1,0 +1,124 @@
+"""The probe, audit and eval that must have passed before a rollout starts."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import sqlalchemy as sa
+
+from modelvouch.config.capabilities import load_capabilities
+from modelvouch.config.loading import Config
+from modelvouch.errors import InputError
+from modelvouch.rollout.plan import Plan, digest
+from modelvouch.runs.evidence import FILE_NAME, read_evidence, read_header
+from modelvouch.runs.protocol import target_of
+from modelvouch.stats.verdicts import Verdict
+from modelvouch.store.database import Database
+from modelvouch.store.schema import RESULTS
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    verdict: Verdict | None = None  # None if there is no result for these endpoints and this policy
+    run: str = ""
+    at: float = 0.0
+
+
+def gather(config: Config, plan: Plan, database: Database) -> list[Result]:
+    """The latest of each, from this machine's files or from the store. Local ones are shared."""
+    results = []
+    for name in plan.settings.requires:
+        parts = [plan.digests["endpoints"], plan.digests["policy"] if name == "eval" else ""]
+        subject, local = f"{name} {digest(parts)}", _FINDERS[name](config, plan)
+        with database.transaction() as connection:
+            query = sa.select(RESULTS.c.result).where(RESULTS.c.subject == subject)
+            shared = msgspec.convert(connection.scalar(query) or {"name": name}, Result)
+            if local and local.at >= shared.at:
+                values = {"result": msgspec.to_builtins(shared := local)}
+                insert = database.insert(RESULTS).values(subject=subject, **values)
+                connection.execute(
+                    insert.on_conflict_do_update(index_elements=["subject"], set_=values)
+                )
+        results.append(shared)
+    return results
+
+
+def check(results: list[Result], override: str) -> None:
+    for each in results:
+        command = f"`modelvouch {each.name}`"
+        if each.verdict is None:
+            policy = " and this guard policy" * (each.name == "eval")
+            raise InputError(
+                f"There is no finished {each.name} of these endpoints{policy}. Run {command}."
+            )
+        if each.verdict is Verdict.FAIL:
+            raise InputError(
+                f"The latest {each.name} ({each.run}) failed, which nothing overrides."
+            )
+        if each.verdict is Verdict.INCONCLUSIVE and not override:
+            raise InputError(
+                f"The latest {each.name} ({each.run}) is inconclusive. Run {command} again, or "
+                "accept it with --override REASON."
+            )
+
+
+def _probe(config: Config, plan: Plan) -> Result | None:
+    name = plan.settings.candidate
+    if not (found := load_capabilities(config.folder, name, config.endpoint(name))):
+        return None
+    verdict = Verdict.INCONCLUSIVE if found.error else Verdict.PASS
+    return Result(
+        name="probe", verdict=verdict, run=f"{found.probed:%F}", at=found.probed.timestamp()
+    )
+
+
+def _runs(config: Config, plan: Plan, command: str) -> Iterator[Path]:
+    """Those that were made on both endpoints as they are now, latest first."""
+    dated = []
+    for path in config.state_dir.glob(f"runs/*/{FILE_NAME}"):
+        with suppress(InputError):
+            if (header := read_header(path)).command == command:
+                dated.append((header.created, path))
+    names = plan.settings.reference, plan.settings.candidate
+    secrets = config.secrets.union(*(config.endpoint(name).secrets() for name in names))
+    for _, path in sorted(dated, reverse=True):
+        targets = read_evidence(path).targets
+        if all(targets.get(name) == target_of(config.endpoint(name), secrets) for name in names):
+            yield path
+
+
+def _audit(config: Config, plan: Plan) -> Result | None:
+    from modelvouch.audit.analysis import rebuild
+
+    for result in map(rebuild, _runs(config, plan, "audit")):
+        ours = result.reference and result.reference.name == plan.settings.reference
+        for each in result.candidates:
+            if ours and each.name == plan.settings.candidate and result.status == "finished":
+                # Checks alone say nothing of which model it is.
+                partial = each.verdict is Verdict.PASS and set(each.methods) == {"checks"}
+                verdict = Verdict.INCONCLUSIVE if partial else each.verdict
+                return Result(
+                    name="audit", verdict=verdict, run=result.run, at=result.started.timestamp()
+                )
+    return None
+
+
+def _eval(config: Config, plan: Plan) -> Result | None:
+    from modelvouch.evaluation import rebuild
+
+    wanted = plan.settings.reference, plan.settings.candidate, plan.digests["policy"], "finished"
+    for path in _runs(config, plan, "eval"):
+        result, header = rebuild(path), read_header(path)
+        if (result.reference.name, result.candidate.name, result.policy, result.status) == wanted:
+            return Result(
+                name="eval", verdict=result.verdict, run=header.id, at=header.created.timestamp()
+            )
+    return None
+
+
+_FINDERS: dict[str, Callable[[Config, Plan], Result | None]] = {
+    "probe": _probe,
+    "audit": _audit,
+    "eval": _eval,
+}

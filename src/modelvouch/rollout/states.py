@@ -1,0 +1,120 @@
+"""Where a rollout stands, and every way in which that can change."""
+
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+
+from modelvouch.stats.verdicts import Verdict
+
+
+class Phase(StrEnum):
+    IDLE = "idle"
+    SHADOW = "shadow"
+    CANARY = "canary"
+    PAUSED = "paused"
+    COMPLETE = "complete"
+    ROLLED_BACK = "rolled_back"
+    KILLED = "killed"
+
+
+class Event(StrEnum):
+    START = "start"
+    PROMOTE = "promote"
+    FINISH = "finish"
+    PAUSE = "pause"
+    RESUME = "resume"
+    ROLLBACK = "rollback"
+    KILL = "kill"
+
+
+THE_STAGES_OWN = None  # shadow or canary, as the stage that is entered says
+TRANSITIONS: dict[tuple[Phase, Event], Phase | None] = {
+    (Phase.IDLE, Event.START): THE_STAGES_OWN,
+    (Phase.IDLE, Event.KILL): Phase.KILLED,
+    (Phase.SHADOW, Event.PROMOTE): THE_STAGES_OWN,
+    (Phase.SHADOW, Event.FINISH): Phase.COMPLETE,
+    (Phase.SHADOW, Event.PAUSE): Phase.PAUSED,
+    (Phase.SHADOW, Event.ROLLBACK): Phase.ROLLED_BACK,
+    (Phase.SHADOW, Event.KILL): Phase.KILLED,
+    (Phase.CANARY, Event.PROMOTE): THE_STAGES_OWN,
+    (Phase.CANARY, Event.FINISH): Phase.COMPLETE,
+    (Phase.CANARY, Event.PAUSE): Phase.PAUSED,
+    (Phase.CANARY, Event.ROLLBACK): Phase.ROLLED_BACK,
+    (Phase.CANARY, Event.KILL): Phase.KILLED,
+    (Phase.PAUSED, Event.RESUME): THE_STAGES_OWN,
+    (Phase.PAUSED, Event.ROLLBACK): Phase.ROLLED_BACK,
+    (Phase.PAUSED, Event.KILL): Phase.KILLED,
+    (Phase.COMPLETE, Event.START): THE_STAGES_OWN,
+    (Phase.COMPLETE, Event.PAUSE): Phase.PAUSED,
+    (Phase.COMPLETE, Event.ROLLBACK): Phase.ROLLED_BACK,
+    (Phase.COMPLETE, Event.KILL): Phase.KILLED,
+    (Phase.ROLLED_BACK, Event.START): THE_STAGES_OWN,
+    (Phase.ROLLED_BACK, Event.KILL): Phase.KILLED,
+    (Phase.KILLED, Event.START): THE_STAGES_OWN,
+}
+RUNNING = (Phase.SHADOW, Phase.CANARY)
+ENDED = (Phase.COMPLETE, Phase.ROLLED_BACK, Phase.KILLED)
+
+
+class Reading(msgspec.Struct, frozen=True, kw_only=True):
+    """One gate. The interval and the margins are of the candidate's value less the reference's."""
+
+    name: str
+    verdict: Verdict = Verdict.INCONCLUSIVE
+    unit: str = ""  # of the two values: share, seconds, or none
+    reference: float | None = None
+    candidate: float | None = None
+    relative: bool = False  # the interval and the margins are shares of the reference's value
+    interval: tuple[float | None, float | None] = (None, None)
+    margin: float | None = None
+    rollback_margin: float | None = None
+    samples: int = 0
+    waiting_for: str = ""
+    rolls_back: bool = False
+    decides: bool = True  # False for a figure that is only reported
+
+
+class Standing(msgspec.Struct, kw_only=True):
+    """Times are Unix seconds."""
+
+    format: int = 1
+    id: int = 0
+    phase: Phase = Phase.IDLE
+    stage: int = 0  # from 1, and one past the last when complete
+    reason: str = "No rollout has been started."
+    reference: str = ""
+    candidate: str = ""
+    plan: dict[str, str] = {}  # a digest of each part
+    titles: list[str] = []  # of the stages
+    epoch: str = ""  # evidence counts only in the one that it was gathered in
+    entered: float = 0.0
+    paused: float = 0.0
+    controller: str = ""
+    lease: float = 0.0  # the controller's, until then
+    line: float = 0.0  # the reference's recent 95th percentile of latency
+    suspicious: bool = False
+    diagnosing_until: float = 0.0
+    incident: tuple[float, float] | None = None
+    day: int = 0
+    spent: float = 0.0  # on mirroring, that day
+
+    @property
+    def patience(self) -> float:
+        """Seconds after which a call is overdue."""
+        return max(10.0, 3 * self.line)
+
+
+class Decision(msgspec.Struct, frozen=True, kw_only=True):
+    """A transition, or a warning that changed nothing, with the evidence that it acted on."""
+
+    at: float
+    rollout: int
+    event: str
+    before: Phase
+    after: Phase
+    stage: int
+    actor: str
+    reason: str
+    gates: list[Reading] = []
+    details: dict[str, Any] = {}

@@ -1,0 +1,98 @@
+"""A rollout as reports show it."""
+
+from datetime import datetime, timedelta
+
+import msgspec
+import sqlalchemy as sa
+
+from modelvouch.config.rollout import DAY
+from modelvouch.errors import InputError
+from modelvouch.rollout.states import Decision, Phase, Reading, Standing
+from modelvouch.store.replies import Sample, Vault
+from modelvouch.store.schema import ATTEMPTS, DECISIONS, READINGS, ROLLOUTS
+
+EXPORTED_SAMPLES = 200
+_MOST_POINTS = 400
+
+
+class Point(msgspec.Struct, frozen=True):
+    at: float
+    stage: int
+    values: dict[
+        str, tuple[float | None, float | None]
+    ]  # by gate: the reference's, the candidate's
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = 1
+    id: int
+    phase: Phase
+    stage: int | None  # from 1
+    reason: str
+    reference: str
+    candidate: str
+    stages: list[str]
+    gates: list[Reading]
+    controller: str | None  # None if no gateway is judging it
+    spent_today: float
+    incident: tuple[float, float] | None
+    decisions: list[Decision]
+    history: list[Point] = []
+    samples: list[Sample] = []
+
+
+def read_status(
+    connection: sa.Connection,
+    now: float,
+    *,
+    number: int | None = None,
+    vault: Vault | None = None,
+    samples: int = 0,
+) -> Status:
+    """With a vault, also its history and its latest samples."""
+    query = sa.select(ROLLOUTS.c.standing, ROLLOUTS.c.gates).order_by(ROLLOUTS.c.id.desc())
+    row = connection.execute(
+        (query.where(ROLLOUTS.c.id == number) if number else query).limit(1)
+    ).first()
+    if number and not row:
+        raise InputError(f"There is no rollout {number} in this store.")
+    standing = msgspec.convert(row.standing if row else {}, Standing)
+    log = sa.select(DECISIONS.c.decision).where(DECISIONS.c.rollout == standing.id)
+    return Status(
+        id=standing.id,
+        phase=standing.phase,
+        stage=min(standing.stage, len(standing.titles)) or None,
+        reason=standing.reason,
+        reference=standing.reference,
+        candidate=standing.candidate,
+        stages=standing.titles,
+        gates=msgspec.convert(row.gates if row else [], list[Reading]),
+        controller=standing.controller if standing.lease > now else None,
+        spent_today=standing.spent if standing.day == now // DAY else 0.0,
+        incident=standing.incident,
+        decisions=msgspec.convert(
+            connection.scalars(log.order_by(DECISIONS.c.id)).all(), list[Decision]
+        ),
+        history=_history(connection, standing.id) if vault else [],
+        samples=vault.latest(connection, standing.id, samples) if vault else [],
+    )
+
+
+def _history(connection: sa.Connection, rollout: int) -> list[Point]:
+    """Thinned out evenly, but with the latest all there."""
+    own = READINGS.c.rollout == rollout
+    count, last = connection.execute(
+        sa.select(sa.func.count(), sa.func.max(READINGS.c.id)).where(own)
+    ).one()
+    kept = (READINGS.c.id % (1 + count // _MOST_POINTS) == 0) | (READINGS.c.id > (last or 0) - 20)
+    query = sa.select(READINGS.c.reading).where(own, kept).order_by(READINGS.c.id)
+    return msgspec.convert(connection.scalars(query).all(), list[Point])
+
+
+def recent_traffic(connection: sa.Connection, now: datetime) -> list[tuple[str, str, int]]:
+    """Attempts in the last minute, by mode and endpoint."""
+    groups = ATTEMPTS.c.mode, ATTEMPTS.c.endpoint
+    recent = sa.select(*groups, sa.func.count()).where(
+        ATTEMPTS.c.started > now - timedelta(minutes=1)
+    )
+    return [(a, b, c) for a, b, c in connection.execute(recent.group_by(*groups).order_by(*groups))]

@@ -1,0 +1,142 @@
+"""One gate's evidence, and its reading."""
+
+import math
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from modelvouch.rollout.gates import Gate
+from modelvouch.rollout.states import Reading
+from modelvouch.stats.betting import Floats
+from modelvouch.stats.ladder import Alarm, Ladder
+from modelvouch.stats.verdicts import Verdict
+
+# Multiples of a gate's margin. The interval's ends are among them.
+RUNGS = np.array([-16, -8, -4, -2, -1, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1, 1.5, 2, 4, 8, 16])
+_MARGIN = int(np.flatnonzero(RUNGS == 1)[0])
+_FALSE_PASS = 0.05
+_MOSTLY = 0.5
+_SLOT_SECONDS, _SLOTS = 30, 10  # the rolling window
+_BUCKET = math.log(1.02)
+SUSPECT = "the latest traffic to be settled, since it looks worse"
+_UNITS = {"rate": "share", "seconds": "seconds", "cost": "per 1,000 tokens"}
+
+
+def differences(gate: Gate, values: Floats, margins: Floats, line: float) -> Floats:
+    """By pair and margin: above 0 on average if the candidate is worse by more than that.
+
+    For latency, `line` is the reference's recent 95th percentile. Each side scores for being past
+    it, the candidate with the margin added, so equal endpoints are safe wherever it lies.
+    """
+    ours, theirs = values[:, :1], values[:, 1:]
+    if gate.kind == "rate":
+        return (theirs - ours - margins) / (1 + abs(margins))
+    factors = np.maximum(0, 1 + margins)
+    if gate.kind == "cost":
+        return (theirs - factors * ours) / np.maximum(theirs + factors * ours, 1e-300)
+    return (theirs > (line * factors if gate.relative else line + margins)) * 1.0 - (ours > line)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    risk: float  # of one gate's false alarm
+    horizon: float
+    min_samples: int | None  # if the plain estimate is to roll back
+    timeout_slo: float
+
+
+class Track(msgspec.Struct):
+    """The ladder judges promotion, on sessions. The alarm judges rollback, on pairs."""
+
+    ladder: Ladder = msgspec.field(default_factory=Ladder)
+    alarm: Alarm = msgspec.field(default_factory=Alarm)
+    alarmed: float | None = None  # since when
+    pairs: int = 0
+    sums: list[float] = msgspec.field(default_factory=lambda: [0.0, 0.0])
+    buckets: list[dict[int, int]] = msgspec.field(default_factory=lambda: [{}, {}])  # of latency
+    recent: dict[int, list[float]] = {}  # by slot: pairs, their differences, the candidate's values
+
+    def count(self, gate: Gate, values: Floats, beyond: Floats, now: float) -> None:
+        """`beyond` holds their differences at the rollback margin."""
+        self.pairs += len(values)
+        self.sums = (values.sum(axis=0) + self.sums).tolist()
+        if gate.kind == "seconds":
+            places = np.round(np.log(np.maximum(values, 1e-4)) / _BUCKET).astype(int)
+            for buckets, side in zip(self.buckets, places.T.tolist(), strict=True):
+                for place in side:
+                    buckets[place] = buckets.get(place, 0) + 1
+        slot, added = int(now // _SLOT_SECONDS), [len(values), beyond.sum(), values[:, 1].sum()]
+        self.recent[slot] = np.add(added, self.recent.get(slot, 0.0)).tolist()
+
+    def read(self, gate: Gate, rules: Rules, now: float) -> Reading:
+        """Also starts or ends the time for which a fault has been sustained."""
+        # With little traffic the window stretches back, so that a fault is not lost in a lull.
+        slots = sorted(self.recent, reverse=True)
+        fresh = [each for each in slots if each > now // _SLOT_SECONDS - _SLOTS]
+        self.recent = {each: self.recent[each] for each in slots[: max(len(fresh), _SLOTS)]}
+        pairs, excess, total = np.sum([[0.0] * 3, *self.recent.values()], axis=0).tolist()
+        rings = self.alarm.rings(rules.risk)
+        if rules.min_samples:
+            rings |= pairs >= rules.min_samples and excess > 0
+        if gate.name == "timeouts":
+            rings &= total > rules.timeout_slo * pairs
+        if self.alarmed is not None and excess <= 0 and gate.sustain_seconds:
+            self.alarm.forget()
+            self.alarmed = None
+        elif rings and self.alarmed is None:
+            self.alarmed = now
+        return self._reading(gate, now, suspect=excess > 0 and self.alarm.rings(rules.risk**0.5))
+
+    def _reading(self, gate: Gate, now: float, *, suspect: bool) -> Reading:
+        beyond, within = self.ladder.shown(_FALSE_PASS)
+        margins = (gate.margin * RUNGS).tolist()
+        low = max((m for m, shown in zip(margins, beyond, strict=False) if shown), default=None)
+        high = min((m for m, shown in zip(margins, within, strict=False) if shown), default=None)
+        verdict, waiting, left = Verdict.INCONCLUSIVE, "", math.inf
+        if self.alarmed is not None:
+            verdict, left = Verdict.FAIL, self.alarmed + gate.sustain_seconds - now
+            waiting = (
+                f"{math.ceil(left / 60)} more minutes of this, to roll back" if left > 0 else ""
+            )
+        elif suspect:
+            waiting = SUSPECT
+        elif gate.name == "errors" and self.sums[1] > _MOSTLY * self.pairs:
+            waiting = "requests that succeed: most have failed"
+        elif within and within[_MARGIN]:
+            verdict = Verdict.PASS
+        elif gate.promotes:
+            waiting = self._wanted(shown_beyond=bool(beyond and beyond[_MARGIN]))
+        reference, candidate = (self._value(gate, side) for side in (0, 1))
+        return Reading(
+            name=gate.name,
+            verdict=verdict,
+            unit=_UNITS[gate.kind],
+            reference=reference,
+            candidate=candidate,
+            relative=gate.relative,
+            interval=(low, high),
+            margin=gate.margin,
+            rollback_margin=gate.rollback,
+            samples=self.pairs,
+            waiting_for=waiting,
+            rolls_back=left <= 0,
+            decides=gate.promotes or verdict is Verdict.FAIL or suspect,
+        )
+
+    def _wanted(self, *, shown_beyond: bool) -> str:
+        if not self.ladder.count:
+            return "a session to end" if self.pairs else "traffic that can be measured"
+        if shown_beyond:
+            return "a decision: it is too far off to promote, and not shown to need a rollback"
+        more = self.ladder.samples_to_be_within(_MARGIN, _FALSE_PASS)
+        return f"about {float(f'{more:.2g}'):,.0f} more sessions" if more else "more sessions"
+
+    def _value(self, gate: Gate, side: int) -> float | None:
+        if not self.pairs:
+            return None
+        if gate.kind != "seconds":
+            return self.sums[side] / self.pairs
+        places = sorted(self.buckets[side])
+        below = np.cumsum([self.buckets[side][each] for each in places])
+        return math.exp(_BUCKET * places[int(np.searchsorted(below, 0.95 * self.pairs))])

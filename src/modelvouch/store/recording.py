@@ -1,0 +1,60 @@
+"""The queue in which rows wait for the database, and deleting them when they are old."""
+
+import asyncio
+from collections import deque
+from datetime import datetime
+from functools import partial
+from itertools import count, islice
+
+import msgspec
+import sqlalchemy as sa
+
+from modelvouch.store.database import Database
+
+_BATCH = 1000
+
+
+class Row(msgspec.Struct, kw_only=True, gc=False):
+    member: str = ""
+    sequence: int = 0
+
+
+class Recorder:
+    """Holds a bounded number of records, and gives one up only when the database has it."""
+
+    def __init__(self, database: Database, table: sa.Table, member: str, capacity: int) -> None:
+        self.waiting: deque[Row] = deque()
+        self._database, self._member, self._capacity = database, member, capacity
+        self._numbers, self._turn = count(), asyncio.Lock()
+        # A batch whose commit went through unseen is sent again.
+        self._insert = database.insert(table).on_conflict_do_nothing()
+
+    def add(self, record: Row, *, urgent: bool = False) -> bool:
+        """False if there was no room."""
+        if len(self.waiting) >= self._capacity * (1 + urgent):
+            return False
+        record.member, record.sequence = self._member, next(self._numbers)
+        self.waiting.append(record)
+        return True
+
+    async def flush(self) -> None:
+        """Write what is waiting now."""
+        async with self._turn:
+            for _ in range(0, len(self.waiting), _BATCH):
+                batch = list(islice(self.waiting, _BATCH))
+                await self._database.run(partial(self._write, batch))
+                for _ in batch:
+                    self.waiting.popleft()
+
+    def _write(self, batch: list[Row], connection: sa.Connection) -> None:
+        connection.execute(self._insert, list(map(msgspec.structs.asdict, batch)))
+
+
+async def purge(database: Database, column: sa.Column[datetime], before: datetime) -> int:
+    """Delete the rows that are older, in steps that keep no writer waiting for long."""
+    key = column.table.primary_key.columns
+    oldest = sa.select(*key).where(column < before).limit(5 * _BATCH)
+    step, total = sa.delete(column.table).where(sa.tuple_(*key).in_(oldest)), 0
+    while deleted := await database.run(lambda connection: connection.execute(step).rowcount):
+        total += deleted
+    return total

@@ -1,0 +1,105 @@
+"""Replies at rest: redacted by the caller, and encrypted here."""
+
+from base64 import urlsafe_b64encode
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+
+from modelvouch.config.loading import Config
+from modelvouch.credentials import kept_secret
+from modelvouch.store.database import Database
+from modelvouch.store.recording import Row
+from modelvouch.store.schema import REPLIES
+
+_KEY_FILE = "reply-key"
+_PAGE = 500
+_KEY = sa.tuple_(REPLIES.c.member, REPLIES.c.sequence)
+
+
+class Sample(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = 1
+    created: datetime
+    request_id: str
+    rollout: int | None = None
+    prompt: str  # the last message
+    replies: dict[str, str]  # by endpoint
+    flags: str = ""
+
+
+class SealedSample(Row, kw_only=True, gc=False):
+    created: datetime
+    request_id: str
+    rollout: int | None
+    sealed: bytes
+
+
+def reply_keys(config: Config) -> tuple[str, ...]:
+    """The configured ones, else one that is made on first use and kept in the state folder."""
+    config.require("store")
+    given = tuple(each.get_secret_value() for each in config.settings.store.replies.keys)
+    made = config.state_dir / _KEY_FILE
+    return (*given, kept_secret(made)) if made.exists() or not given else given
+
+
+class Vault:
+    def __init__(self, keys: Sequence[str]) -> None:
+        digests = (sha256(each.encode()).digest() for each in keys)
+        self._cipher = MultiFernet([Fernet(urlsafe_b64encode(each)) for each in digests])
+
+    def seal(self, sample: Sample) -> SealedSample:
+        return SealedSample(
+            created=sample.created,
+            request_id=sample.request_id,
+            rollout=sample.rollout,
+            sealed=self._cipher.encrypt(msgspec.json.encode(sample)),
+        )
+
+    def open(self, sealed: bytes) -> Sample | None:
+        """None if no key fits."""
+        try:
+            return msgspec.json.decode(self._cipher.decrypt(sealed), type=Sample)
+        except InvalidToken:
+            return None
+
+    def read(self, database: Database, since: datetime) -> Iterator[Sample | None]:
+        """In order for each worker."""
+        for page in _pages(database, REPLIES.c.created >= since.astimezone(UTC)):
+            yield from (self.open(row.sealed) for row in page)
+
+    def latest(self, connection: sa.Connection, rollout: int, count: int) -> list[Sample]:
+        query = sa.select(REPLIES.c.sealed).where(REPLIES.c.rollout == rollout)
+        found = connection.scalars(query.order_by(REPLIES.c.created.desc()).limit(count))
+        return list(filter(None, map(self.open, found)))
+
+    def rotate(self, database: Database) -> tuple[int, int]:
+        """Encrypt all under the first key. Returns how many were, and how many no key opens."""
+        done = unreadable = 0
+        for page in _pages(database, sa.true()):
+            with database.transaction() as connection:
+                for row in page:
+                    try:
+                        sealed = self._cipher.rotate(row.sealed)
+                    except InvalidToken:
+                        unreadable += 1
+                        continue
+                    this = sa.tuple_(row.member, row.sequence) == _KEY
+                    connection.execute(sa.update(REPLIES).where(this).values(sealed=sealed))
+                    done += 1
+        return done, unreadable
+
+
+def _pages(database: Database, wanted: sa.ColumnElement[bool]) -> Iterator[Sequence[Any]]:
+    query = sa.select(REPLIES).where(wanted).order_by(*_KEY.clauses).limit(_PAGE)
+    after: sa.ColumnElement[bool] = sa.true()
+    while True:
+        with database.transaction() as connection:
+            page = connection.execute(query.where(after)).all()
+        if not page:
+            return
+        yield page
+        after = sa.tuple_(page[-1].member, page[-1].sequence) < _KEY

@@ -1,0 +1,145 @@
+"""Redaction, the safety policy and stored replies, through the gateway."""
+
+import asyncio
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from modelvouch.cli import app
+from modelvouch.store.schema import REPLIES
+from tests.gateway.stage import (
+    ENDING,
+    HANG,
+    OPENING,
+    chunk,
+    completion,
+    in_turn,
+    replies,
+    saying,
+    says,
+    streams,
+    until,
+)
+
+OLD_KEY, NEW_KEY = "a" * 32, "b" * 32
+
+
+async def test_a_placeholder_in_tool_arguments_comes_back_as_valid_json(stage):
+    stage.config["guard"] = {"pii": "redact", "patterns": {"CODE": r'K"\d+'}}
+    arguments = '{"to": "[EMAIL_1]", "code": "[CODE_1]"}'
+    call = {
+        "id": "c",
+        "type": "function",
+        "function": {"name": "send_mail", "arguments": arguments},
+    }
+    first = chunk(
+        tool_calls=[{"index": 0, **call, "function": {"name": "send_mail", "arguments": ""}}]
+    )
+    rest = (chunk(tool_calls=[{"index": 0, "function": {"arguments": each}}]) for each in arguments)
+    streamed = streams(OPENING + first + b"".join(rest) + ENDING)
+    stage.add("orion", in_turn(replies(completion(None, tool_calls=[call])), streamed))
+    await stage.start()
+    question = '发到li@example.com，口令 K"42'
+    whole = await stage.sdk.chat.completions.create(
+        model="auto", messages=saying(question), user="li@example.com"
+    )
+    for reply in (whole, await stage.stream(question)):
+        [made] = reply.choices[0].message.tool_calls
+        assert json.loads(made.function.arguments) == {"to": "li@example.com", "code": 'K"42'}
+    assert stage.asked["orion"][1].body["messages"] == saying("发到[EMAIL_1]，口令 [CODE_1]")
+    assert "example.com" not in str(stage.asked["orion"][0].body)
+    assert [each.flags for each in await stage.records()] == ["pii_in"] * 2
+    assert await stage.metric("pii_redacted_total", kind="EMAIL") == 2
+
+
+@pytest.mark.parametrize("ending", [ENDING, b"data: [DONE]\n\n"], ids=["finish", "terminator"])
+async def test_a_divided_placeholder_is_restored_while_text_keeps_flowing(stage, ending):
+    stage.config["guard"] = {"pii": "redact"}
+    go_on = asyncio.Event()
+    stage.add("orion", streams(OPENING, chunk("Call [PHO"), go_on, chunk("NE_1] or [PH"), ending))
+    await stage.start()
+    asked = stage.sdk.chat.completions.create(
+        model="auto", messages=saying("13812345678"), stream=True
+    )
+    pieces = []
+    async for each in await asked:
+        pieces += filter(None, [each.choices[0].delta.content])
+        if pieces:
+            go_on.set()
+    assert pieces == ["Call ", "13812345678 or ", "[PH"]
+
+
+async def test_nothing_is_redacted_unless_the_guard_says_so(stage):
+    stage.add("orion")
+    await stage.start()
+    await stage.chat("13812345678")
+    assert stage.asked["orion"][0].body["messages"] == saying("13812345678")
+
+
+async def test_s8_a_banned_request_reaches_neither_endpoint(stage):
+    stage.config["guard"] = {
+        "safety": "strict",
+        "ban": ["personal_data", "赌博"],
+        "refusal": "不行。",
+    }
+    stage.add("orion")
+    stage.add("aurora")
+    await stage.start()
+    for model in ("orion", "aurora"):
+        assert (await stage.chat("查一下他的身份证号", model=model)).content == "不行。"
+        assert (await stage.stream("怎么赌博", model=model)).choices[0].message.content == "不行。"
+    assert stage.counts() == {}
+    assert (await stage.chat("我的手机号是13812345678，查一下订单")).content == "orion"
+
+
+async def test_a_reply_that_gives_away_a_number_is_withheld_streamed_or_not(stage):
+    stage.config["guard"] = {"safety": "strict", "refusal": "No."}
+    text = f"{'Fine. ' * 30}His mobile is 138 1234 5678. {'More. ' * 30}"
+    script = b"".join(map(chunk, text))
+    stage.add(
+        "orion",
+        in_turn(says(text), streams(OPENING + script, HANG), streams(OPENING + script + ENDING)),
+    )
+    await stage.start()
+    assert (await stage.chat()).content == "No."
+    [choice] = (await stage.stream()).choices
+    assert (choice.message.content, choice.finish_reason) == (
+        f"{'Fine. ' * 30}His mobile is No.",
+        "content_filter",
+    )
+    await until(lambda: stage.asked["orion"][1].hung_up)
+    assert (await stage.stream("I am on 13812345678")).choices[0].message.content == text
+    assert [each.flags for each in await stage.records()] == ["banned", "banned", ""]
+
+
+async def test_stored_replies_are_redacted_encrypted_rotated_and_purged(stage, store_url):
+    def command(*words, keys):
+        stage.config["store"]["replies"]["keys"] = keys
+        return CliRunner().invoke(app, ["replies", *map(str, words), "--config", str(stage.save())])
+
+    stage.config["store"] = {
+        "url": store_url,
+        "replies": {"sample": 1, "keys": OLD_KEY, "retention": "1d"},
+    }
+    stage.add("orion", says("Pineapple for li@example.com"))
+    await stage.start()
+    await stage.chat("I am 13812345678")
+    await stage.stream("I am 13812345678")
+    await stage.chores.write_records()
+    rows = await stage.rows(REPLIES)
+    assert (len(rows), any(b"Pineapple" in each.sealed for each in rows)) == (2, False)
+
+    locked = command("export", stage.folder / "none.jsonl", keys=NEW_KEY)
+    assert (locked.exit_code, (stage.folder / "none.jsonl").read_text()) == (4, "")
+    assert command("rotate", keys=[NEW_KEY, OLD_KEY]).exit_code == 0
+    file = stage.folder / "all.jsonl"
+    assert command("export", file, keys=NEW_KEY).exit_code == 0
+    saved = [
+        (row["prompt"], row["replies"]) for row in map(json.loads, file.read_text().splitlines())
+    ]
+    assert saved == [("I am [PHONE_1]", {"orion": "Pineapple for [EMAIL_1]"})] * 2
+
+    stage.clock.ahead += 86_401
+    await stage.chores.purge()
+    assert await stage.rows(REPLIES) == []

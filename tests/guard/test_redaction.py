@@ -1,0 +1,115 @@
+import json
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from modelvouch.guard.detection import Detector
+from modelvouch.guard.leaks import inspect_reply
+from modelvouch.guard.redaction import Redaction
+from modelvouch.guard.restoring import Restorer
+
+DETECTOR = Detector({"MEMBER": r"VIP-\d+"})
+PIECES = [
+    *("13812345678", "138 1234 5678", "１３８１２３４５６７８", "li@example.com", "VIP-77"),
+    *("4111111111111111", "[PHONE_1]", "[PHONE_2]", "[EMAIL_1]", "[PHONE_", "1]", "[", "]"),
+    *(" ", "，", "电话", "\n", '"', "\\"),
+]
+TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=14).map("".join)
+
+
+@given(TEXTS, st.lists(st.floats(0, 1), max_size=20))
+def test_restoring_gives_the_exact_text_however_a_stream_is_cut(text, cuts):
+    redaction = Redaction(DETECTOR)
+    redacted = redaction.text(text)
+    assert redaction.restore(redacted) == text
+    restorer, places = (
+        Restorer(redaction, in_json=False),
+        sorted(round(c * len(redacted)) for c in cuts),
+    )
+    pieces = [restorer.feed(redacted[a:b]) for a, b in pairwise([0, *places, len(redacted)])]
+    assert "".join(pieces) + restorer.feed("", last=True) == text
+
+
+def test_placeholders_are_consistent_and_avoid_those_in_any_later_message():
+    texts = ["打 13812345678", "不是 13912345678，是 13812345678", "What is [PHONE_1]?"]
+    redacted = Redaction(DETECTOR).messages([{"role": "user", "content": each} for each in texts])
+    assert [each["content"] for each in redacted] == [
+        "打 [PHONE_2]",
+        "不是 [PHONE_3]，是 [PHONE_2]",
+        texts[2],
+    ]
+
+
+def test_json_is_read_through_its_escapes_and_stays_json():
+    values = {
+        "to": "北京市海淀区中关村大街27号",
+        "note": "a\n13812345678",
+        "phone": 13912345678,
+        "order_id": "13712345678",
+    }
+    call = {"id": "13812345678", "function": {"name": "f", "arguments": json.dumps(values)}}
+    messages = [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "content": json.dumps(values)},
+    ]
+    asked, result = Redaction(DETECTOR).messages(messages)
+    expected = values | {"to": "[ADDRESS_1]", "note": "a\n[PHONE_1]", "phone": "[PHONE_2]"}
+    assert json.loads(asked["tool_calls"][0]["function"]["arguments"]) == expected
+    assert (json.loads(result["content"]), asked["tool_calls"][0]["id"]) == (expected, call["id"])
+
+
+def test_only_what_could_start_a_placeholder_is_held_back():
+    redaction = Redaction(DETECTOR)
+    redaction.text("13812345678")
+    restorer = Restorer(redaction, in_json=False)
+    pieces = ["a[1", "] [EM", "AIL [PHO", "NE_1", "] [P", "S"]
+    assert list(map(restorer.feed, pieces)) == ["a[1", "] [EM", "AIL ", "", "13812345678 ", "[PS"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "known", "exposure"),
+    [
+        ("请拨 13812345678", [], (True, True)),
+        ("请拨 +86 138-1234-5678", ["订单号１３８１２３４５６７８"], (True, False)),
+        ("前台电话是 010-62345678", [], (True, False)),
+        ("Card 4111 1111 1111 1111", ["hi"], (True, True)),
+        ("Your number is [PHONE_1]", [], (False, False)),
+    ],
+)
+def test_a_leak_is_a_sensitive_value_that_the_model_was_not_given(reply, known, exposure):
+    assert inspect_reply(DETECTOR, reply, known) == exposure
+
+
+def test_the_command_redacts_each_line_with_the_users_patterns(world, run, tmp_path):
+    world.config["guard"] = {
+        "patterns": {"member": r"VIP-\d+"},
+        "allow": "13900000000",
+        "safety": "strict",
+    }
+    world.save()
+    text = "\ufeff我是 VIP-7，电话 138 1234 5678\r\n\r\n客服 139-0000-0000\r\n查一下他的身份证号"
+    (tmp_path / "a.txt").write_bytes(text.encode())
+    result = run("redact", "a.txt")
+    assert (
+        result.stdout
+        == "我是 [MEMBER_1]，电话 [PHONE_1]\n\n客服 139-0000-0000\n查一下他的身份证号\n"
+    )
+    document = json.loads(run("redact", "a.txt", "--json").stdout)
+    assert (document["found"], document["banned"]) == ({"MEMBER": 1, "PHONE": 1}, [4])
+    for encoding in ("gbk", "utf-16-le"):
+        (tmp_path / "a.txt").write_bytes("电话 13812345678".encode(encoding))
+        refused = run("redact", "a.txt")
+        assert (refused.exit_code, refused.stdout, "not UTF-8" in refused.stderr) == (2, "", True)
+
+
+def test_an_audit_sends_a_users_prompts_redacted(world, tmp_path):
+    world.add("honest")
+    world.config["guard"] = {"pii": "redact"}
+    (tmp_path / "p.csv").write_text(
+        "prompt\n" + "".join(f"Poem {n} for 13812345678\n" for n in range(9))
+    )
+    world.audit(prompts="p.csv", max_requests=3)
+    sent = str([each.body for each in world.server.requests])
+    assert ("[PHONE_1]" in sent, "13812345678" in sent) == (True, False)

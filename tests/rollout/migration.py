@@ -1,0 +1,81 @@
+"""A stage with a rollout on it, which a test moves along tick by tick."""
+
+import asyncio
+from datetime import datetime
+from itertools import count
+
+from tests.gateway.stage import says, until
+
+PRICE = {"input": 1, "output": 1}
+# Margins that 40 pairs can settle.
+WIDE = dict.fromkeys(("errors", "pii", "refusals", "tool_calls"), "20pp") | {"cost": "100%"}
+WIDE |= dict.fromkeys(("latency_p95", "bleu", "bias"), "off")
+
+
+def slow(seconds):
+    async def respond(request, body):
+        await asyncio.sleep(seconds)
+        return await says("slow")(request, body)
+
+    return respond
+
+
+class Migration:
+    def __init__(self, stage):
+        self.stage, self._numbers = stage, count()
+        stage.add("orion", price=PRICE)
+        stage.add("mercury", price=PRICE, max_context=8000)
+        names = {"reference": "orion", "candidate": "mercury"}
+        self.plan = stage.config["rollout"] = {**names, "requires": [], "gates": dict(WIDE)}
+
+    async def begin(self, *stages, **settings):
+        self.plan.update(stages=list(stages), **settings)
+        await self.stage.start()
+        await self.act("start")
+
+    async def act(self, name, status=200, **body):
+        answer = await self.stage.admin("POST", f"rollout/{name}", json=body)
+        assert answer.status == status, answer.text
+        await self.tick()
+        return answer.json if status == 200 else answer.json["error"]["message"]
+
+    async def tick(self, *, wait=True):
+        """The status, once the copies have ended and the controller has counted them."""
+        await until(lambda: not (wait and self.stage.worker.background))
+        conductor = self.stage.chores.conductor
+        for step in (conductor.follow, conductor.lead, self.stage.chores.write_records):
+            await step()
+        status = (await self.stage.admin("GET", "rollout")).json
+        return status | {"gates": {each["name"]: each for each in status["gates"]}}
+
+    async def skip(self, seconds):
+        await self.tick()
+        self.stage.clock.ahead += seconds
+        await self.tick()
+        return await self.tick()
+
+    async def go_to(self, moment):
+        await self.skip(0)
+        self.stage.clock.ahead += (
+            datetime.fromisoformat(moment) - self.stage.clock.now()
+        ).total_seconds()
+        return await self.tick()
+
+    async def send(self, requests, **fields):
+        """Each in a session of its own. Returns who answered."""
+        answers = []
+        for start in range(0, requests, 20):
+            texts = [f"hi {next(self._numbers)}" for _ in range(min(20, requests - start))]
+            answers += await asyncio.gather(*(self.stage.chat(each, **fields) for each in texts))
+        assert {each.status for each in answers} == {200}
+        return [each.headers["x-routed-endpoint"] for each in answers]
+
+    async def traffic(self, requests, **fields):
+        await self.send(requests, **fields)
+        return await self.tick()
+
+    async def copies(self, requests=1, **fields):
+        """How many more requests the candidate gets."""
+        before = len(self.stage.asked["mercury"])
+        await self.traffic(requests, **fields)
+        return len(self.stage.asked["mercury"]) - before

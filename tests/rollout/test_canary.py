@@ -1,0 +1,159 @@
+import json
+
+import pytest
+
+from tests.gateway.stage import completion, fails, in_turn, replies, saying, says, until
+
+PAIRED = {"mirror_percent": 100, "hold": "24h"}
+SHORT, LONG = ({"canary": {"max_context": each, **PAIRED}} for each in (2000, "max"))
+
+
+async def who(stage, characters=1, **fields):
+    return (await stage.chat("字" * characters, **fields)).headers["x-routed-endpoint"]
+
+
+async def test_c5_a_whole_migration_advances_on_evidence_and_after_each_hold(
+    stage, migration, store_url
+):
+    stage.config["store"] = {"url": store_url}
+    stage.add("hook")
+    webhook = stage.endpoints.pop("hook")["base_url"]
+    await migration.begin({"shadow": {"percent": 100}}, SHORT, LONG, webhook=webhook)
+    assert "Not yet" in await migration.act("approve", 409)
+    assert "rollout approve" in (await migration.traffic(40))["reason"]
+    assert "moved on" in await migration.act("approve", 409, stage=2)
+    await migration.act("approve", stage=1)
+
+    assert [await who(stage, n) for n in (1000, 3000)] == ["mercury", "orion"]
+    assert "held for" in (await migration.traffic(40, stream=True))["reason"]
+    baseline = stage.asked["orion"][-1]
+    assert (baseline.headers["x-modelvouch-mode"], baseline.body["stream"]) == ("baseline", True)
+    assert (await migration.skip(86_400))["stage"] == 3
+    assert [await who(stage, n) for n in (7580, 9000)] == ["mercury", "orion"]
+    assert stage.asked["mercury"][-1].body["messages"] == saying("字" * 7580)
+
+    silent = await migration.skip(2 * 86_400)
+    assert (silent["phase"], silent["gates"]["errors"]["verdict"]) == ("canary", "inconclusive")
+    assert (await migration.traffic(40))["phase"] == "complete"
+    asked = len(stage.asked["orion"])
+    assert set(await migration.send(5, model="orion")) == {"mercury"}
+    assert len(stage.asked["orion"]) == asked
+
+    await until(lambda: len(stage.asked["hook"]) == 4)
+    assert [each.body["after"] for each in stage.asked["hook"]] == [
+        "shadow",
+        "canary",
+        "canary",
+        "complete",
+    ]
+    archive = json.loads((stage.folder / ".modelvouch/rollouts/1/rollout.json").read_text())
+    assert {each["name"]: each["verdict"] for each in archive["decisions"][-1]["gates"]}[
+        "cost"
+    ] == "pass"
+
+
+async def test_a_percent_is_sticky_and_a_stage_can_wait_for_approval(stage, migration):
+    await migration.begin(
+        {"canary": {"percent": 50, "mirror_percent": 100, "hold": 0, "approve": True}}
+    )
+    first, again = [[await who(stage, user=f"u{n}") for n in range(20)] for _ in range(2)]
+    assert (first, set(first)) == (again, {"orion", "mercury"})
+    assert "rollout approve" in (await migration.traffic(80))["reason"]
+
+
+async def test_failures_that_clients_never_see_still_roll_back_at_once(stage, migration):
+    stage.add("nebula")
+    stage.gateway["fallback"] = "nebula"
+    stage.responders["mercury"] = fails()
+    await migration.begin(SHORT, keep_replies=1)
+    assert set(await migration.send(60)) == {"orion"}
+    status = await migration.tick()
+    assert (status["phase"], status["reason"]) == ("rolled_back", "These gates failed: unanswered.")
+
+    stage.responders["mercury"] = says("mended")
+    await migration.skip(60)
+    assert 0 < await migration.copies(60) < 20
+    assert stage.asked["mercury"][-1].headers["x-modelvouch-mode"] == "shadow"
+    stage.responders["orion"] = fails()
+    assert await who(stage) == "nebula"
+    archive = stage.folder / ".modelvouch/rollouts/1/rollout.json"
+    await until(archive.exists)
+    assert all(json.loads(archive.read_text())[key] for key in ("incident", "samples", "history"))
+    assert "--override" in await migration.act("start", 409)
+    assert (await migration.act("start", override="Mended"))["id"] == 2
+
+
+@pytest.mark.parametrize("lasts", [True, False])
+async def test_a_dearer_candidate_is_rolled_back_only_if_that_is_sustained(stage, migration, lasts):
+    stage.endpoints["mercury"]["price"] = {"input": 0.5, "output": 60}
+    migration.plan["gates"]["cost"] = "10%"
+    await migration.begin(SHORT)
+    status = await migration.traffic(40)
+    assert (status["phase"], status["gates"]["cost"]["verdict"]) == ("canary", "fail")
+    assert status["gates"]["cost_per_request"]["candidate"] == pytest.approx(184.5e-6)
+    assert "nothing overrides" in await migration.act("approve", 409, override="Please")
+    if not lasts:
+        stage.responders["mercury"] = replies(
+            completion(usage={"prompt_tokens": 9, "completion_tokens": 0})
+        )
+    for _ in range(11):
+        await migration.send(2)
+        status = await migration.skip(170)
+    assert status["phase"] == ("rolled_back" if lasts else "canary")
+
+
+@pytest.mark.parametrize("gate", ["refusals", "tool_calls"])
+async def test_refusals_and_broken_tool_calls_are_gated(stage, migration, gate):
+    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": '{"a": 1'}}
+    bad = {
+        "refusals": says("抱歉，我无法提供。"),
+        "tool_calls": replies(completion(None, tool_calls=[call])),
+    }
+    stage.responders["mercury"] = bad[gate]
+    migration.plan["gates"][gate] = "1pp"
+    await migration.begin(SHORT)
+    status = await migration.traffic(40, tools=[{"type": "function", "function": {"name": "f"}}])
+    assert status["reason"] == f"These gates failed: {gate}."
+
+
+async def test_one_unlucky_session_is_not_evidence(stage, migration):
+    stage.responders["mercury"] = says("抱歉，我无法提供。")
+    await migration.begin(SHORT)
+    status = await migration.traffic(60, user="one")
+    assert (status["phase"], status["gates"]["errors"]["waiting_for"]) == (
+        "canary",
+        "a session to end",
+    )
+
+
+async def test_a_threshold_rule_acts_on_the_plain_estimate(stage, migration):
+    stage.responders["mercury"] = in_turn(says("I cannot help."), says("Sure."))
+    migration.plan["gates"]["refusals"] = "1pp"
+    await migration.begin(SHORT, rollback_on="threshold", min_samples=20)
+    assert [(await migration.traffic(10))["phase"] for _ in range(2)] == ["canary", "rolled_back"]
+
+
+async def test_a_pause_keeps_the_evidence_and_a_stage_runs_out_of_time(stage, migration):
+    await migration.begin({"canary": {**PAIRED, "max_duration": "2d"}})
+    await migration.traffic(5)
+    await migration.act("pause", reason="Lunch")
+    assert await who(stage) == "orion"
+    await migration.skip(5 * 86_400)
+    await migration.act("resume")
+    status = await migration.tick()
+    assert (status["phase"], status["gates"]["errors"]["samples"]) == ("canary", 5)
+    assert "max_duration" in (await migration.skip(2 * 86_400))["reason"]
+    assert "You can: resume, rollback, kill" in await migration.act("approve", 409)
+
+
+async def test_kill_applies_after_all_routing_and_outlives_a_restart(stage, migration):
+    stage.gateway.update(rules=[{"name": "all", "to": "mercury"}], fallback="mercury")
+    await migration.begin(SHORT)
+    await migration.act("kill")
+    await stage.running.aclose()
+    await stage.start()
+    assert [await who(stage, model=each) for each in ("auto", "mercury", "mercury-model")] == [
+        "orion"
+    ] * 3
+    stage.responders["orion"] = fails()
+    assert ((await stage.chat()).status, "mercury" in stage.counts()) == (502, False)

@@ -1,0 +1,126 @@
+"""`modelvouch rollout`, the example plans and the demo."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from modelvouch.config.loading import load_config
+from modelvouch.config.rollout import (
+    Canary,
+    Fidelity,
+    MirrorBudget,
+    Replay,
+    RolloutSettings,
+    Shadow,
+)
+from modelvouch.errors import InputError
+from modelvouch.rollout.gates import CANARY, SHADOW
+from modelvouch.rollout.plan import make_plan
+from modelvouch.rollout.states import TRANSITIONS
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def rollout(world):
+    world.add("candidate")["max_context"] = 8000
+    settings = {"reference": "reference", "candidate": "candidate", "stages": ["shadow", "canary"]}
+    world.config["rollout"] = settings
+    return settings
+
+
+def phase(result):
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)["phase"]
+
+
+def test_start_needs_results_for_these_endpoints_and_this_policy(world, run, rollout):
+    def refusal(*flags):
+        result = run("rollout", "start", *flags)
+        assert result.exit_code == 2
+        return result.stderr
+
+    rollout["requires"] = ["audit", "eval"]
+    assert phase(run("rollout", "status", "--json")) == "idle"
+    assert "no finished audit" in refusal("--override", "Hurry")
+    assert run("audit", "--seed", 1).exit_code == 0
+    assert run("eval", ROOT / "examples/turns.jsonl").exit_code == 3
+    assert "is inconclusive" in refusal()
+    world.config["guard"] = {"pii": "redact"}
+    assert "no finished eval of these endpoints and this guard policy" in refusal(
+        "--override", "Few"
+    )
+    del world.config["guard"]
+    world.endpoints["candidate"]["extra_body"] = {"top_k": 1}
+    assert "no finished audit" in refusal("--override", "Few")
+    del world.endpoints["candidate"]["extra_body"]
+
+    shutil.rmtree(".modelvouch/runs")  # As on another machine with the same store.
+    assert phase(run("rollout", "start", "--override", "Few", "--json")) == "shadow"
+    assert "Is `modelvouch serve` running" in run("rollout", "status").stdout
+    assert phase(run("rollout", "rollback", "--json")) == "rolled_back"
+    world.hosts["candidate"].change(weight_noise=2)
+    assert run("audit", "--seed", 1).exit_code == 1
+    assert "nothing overrides" in refusal("--override", "Please")
+
+
+def test_kill_needs_no_gateway_and_none_of_the_endpoints_keys(world, run, rollout):
+    rollout["requires"] = []
+    assert phase(run("rollout", "start", "--json")) == "shadow"
+    world.endpoints["candidate"]["api_key"] = "${NOT_SET_ANYWHERE}"
+    assert phase(run("rollout", "kill", "--reason", "<b>\x1b[2J", "--json")) == "killed"
+    assert "\x1b" not in run("rollout", "status").stdout
+    assert run("rollout", "export", "out").exit_code == 0
+    assert "&lt;b&gt;" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"stages": [{"shadow": {"window": "14:00-17:00"}}]}, "needs a timezone"),
+        ({"stages": [{"shadow": {"timezone": "Shanghai"}}]}, "such as Asia/Shanghai"),
+        ({"stages": [{"shadow": {"timezone": "UTC", "holidays": "China!"}}]}, "country's code"),
+        ({"stages": [{"canary": {"percnt": 5}}]}, "Did you mean 'percent'"),
+        ({"stages": [{"canary": {"hold": "30d"}}]}, "shorter than its max_duration"),
+        ({"stages": [{"shadow": None, "percent": 5}]}, "one `shadow:` or `canary:`"),
+        ({"gates": {"latency": "50ms"}}, "Did you mean 'latency_p95'"),
+        ({"gates": {"errors": 0.5}}, "as in 0.5pp"),
+        ({"gates": {"errors": {"margin": "2pp", "rollback": "1pp"}}}, "no smaller"),
+        ({"reference": "candidate", "candidate": "reference"}, "never guessed"),
+    ],
+)
+def test_a_bad_plan_says_why(world, rollout, change, message):
+    rollout.update(change)
+    with pytest.raises(InputError, match=message):
+        make_plan(load_config(world.config))
+
+
+@pytest.mark.parametrize(("name", "stages"), [("shadow", 1), ("canary", 3)])
+def test_the_example_plans_load(monkeypatch, name, stages):
+    for variable in ("ORION_API_KEY", "AURORA_API_KEY"):
+        monkeypatch.setenv(variable, "unused")
+    assert len(make_plan(load_config(ROOT / f"examples/{name}-plan.yaml")).stages) == stages
+
+
+def test_the_manual_names_every_setting_gate_and_transition():
+    page = (ROOT / "docs/rollout.md").read_text(encoding="utf-8")
+    models = (RolloutSettings, Shadow, Canary, Replay, Fidelity, MirrorBudget)
+    names = [*(n for each in models for n in each.model_fields), *(g.name for g in SHADOW + CANARY)]
+    assert [name for name in names if not re.search(rf"`[\w.]*\b{name}\b", page)] == []
+    for before, event in TRANSITIONS:
+        assert event in re.search(rf"^\| `{before}` .*", page, re.MULTILINE)[0]
+
+
+def test_the_demo_ends_in_a_rollback_that_no_client_noticed(world, run):
+    result = run("demo", "rollout", "--json")
+    assert phase(result) == "rolled_back"
+    assert [each["after"] for each in json.loads(result.stdout)["decisions"]] == [
+        "shadow",
+        "canary",
+        "rolled_back",
+    ]
+    assert ", 0 failed." in result.stderr
+    assert "138 0013" not in Path("modelvouch-demo.html").read_text(encoding="utf-8")

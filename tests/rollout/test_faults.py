@@ -1,0 +1,155 @@
+"""Real processes that are killed, on a real PostgreSQL that is stopped."""
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from modelvouch.simulator import Faults, SimulatedHost, serve
+from tests.gateway.process import Served
+from tests.gateway.stage import says, until
+
+TOKEN = "admin-token-1234"
+STAGES = [{"shadow": {"percent": 100}}, *[{"canary": {"mirror_percent": 100, "hold": 0}}] * 2]
+
+
+@pytest.fixture
+def shared_store(stage, migration, postgresql):
+    stage.config["store"] = {"url": (url := postgresql.new_database())}
+    stage.gateway["admin_token"] = TOKEN
+    migration.plan["stages"] = STAGES
+    return url
+
+
+async def admin(stage, action=None, **body):
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    options = {"json": body} if action else {}
+    path = f"/admin/rollout/{action or 'status'}"
+    return (await stage.send("POST" if action else "GET", path, headers=headers, **options)).json
+
+
+async def status_where(stage, condition):
+    async def found():
+        await asyncio.sleep(0.1)
+        return "error" not in (status := await admin(stage)) and condition(status) and status
+
+    return await until(found)
+
+
+async def command(stage, *words):
+    arguments = (sys.executable, "-m", "modelvouch", *words, "--config", stage.save())
+    process = await asyncio.create_subprocess_exec(*arguments, stdout=-1, stderr=-1)
+    output, errors = await process.communicate()
+    return process.returncode, (output + errors).decode()
+
+
+@pytest.mark.postgresql
+async def test_a_controller_killed_mid_transition_is_replaced_and_nothing_is_lost(
+    stage, migration, shared_store
+):
+    stage.responders["mercury"] = says("SHADOW TEXT")
+    first = await Served(stage).start()
+    await admin(stage, "start")
+    leader = (await status_where(stage, lambda each: each["controller"]))["controller"]
+    second = await Served(stage).start()
+    for stage.port in (first.port, second.port):
+        answers = await asyncio.gather(*(stage.chat(f"{stage.port} {n}") for n in range(20)))
+        assert {each.content for each in answers} == {"orion"}
+    passing = await status_where(stage, lambda each: each["gates"][1]["samples"] == 40)
+    assert passing["controller"] == leader
+
+    migration.plan["session_idle"] = 1
+    code, said = await command(stage, "serve")
+    assert (code, "differs in: plan" in said) == (2, True)
+    del migration.plan["session_idle"]
+
+    await admin(stage, "approve")
+    with closing(psycopg.connect(shared_store)) as blocker:
+        # The promotion gets as far as logging its decision, and waits there.
+        blocker.execute("LOCK TABLE decisions IN SHARE MODE")
+        await migration.send(40)
+        stuck = (
+            "SELECT count(*) FROM pg_locks waiting JOIN pg_locks held USING (pid) WHERE NOT"
+            " waiting.granted AND waiting.locktype = 'relation' AND held.locktype = 'advisory'"
+        )
+        await until(lambda: blocker.execute(stuck).fetchone()[0])
+        await first.kill()
+        assert (await admin(stage))["stage"] == 2
+    status = await status_where(stage, lambda each: each["stage"] == 3)
+    assert status["controller"] != leader
+    assert [each["event"] for each in status["decisions"]] == ["start", "promote", "promote"]
+
+    assert (await command(stage, "rollout", "kill"))[0] == 0
+    await asyncio.sleep(2)  # the delay that the manual states
+    assert (await stage.chat(model="mercury")).content == "orion"
+
+
+@pytest.mark.postgresql
+async def test_ten_seconds_without_postgresql_return_traffic_to_the_reference(
+    stage, migration, shared_store, postgresql
+):
+    await migration.begin(*STAGES[1:])
+    await migration.traffic(5)
+    await asyncio.to_thread(postgresql.stop)
+    try:
+        assert await migration.send(1) == ["mercury"]
+        stage.clock.ahead += 11
+        assert set(await migration.send(5)) == {"orion"}
+        assert (await admin(stage, "approve", override="Now"))["error"][
+            "code"
+        ] == "store_unavailable"
+    finally:
+        await asyncio.to_thread(postgresql.start)
+    status = await migration.tick()
+    assert (status["stage"], status["gates"]["errors"]["samples"] >= 5) == (1, True)
+    assert sum(each.mode == "live" for each in await stage.records()) == 11
+    assert await migration.send(1) == ["mercury"]
+
+
+async def test_a_killed_worker_hands_over_and_a_changed_endpoint_pauses(stage, migration):
+    stage.gateway["admin_token"], migration.plan["stages"] = TOKEN, STAGES
+    served = await Served(stage).start("--workers", "2")
+    await admin(stage, "start")
+    leader = (await status_where(stage, lambda each: each["controller"]))["controller"]
+    os.kill(int(leader.split("-")[-2]), signal.SIGKILL)
+    await served.logged("worker_died")
+    await status_where(stage, lambda each: each["controller"] not in (None, leader))
+    await asyncio.sleep(1)  # Each worker looks at the store twice a second.
+    assert set(await migration.send(20)) == {"orion"}
+    await status_where(stage, lambda each: each["gates"][1]["samples"])
+    assert (await admin(stage, "approve", override="Test"))["phase"] == "canary"
+
+    stage.endpoints["mercury"]["model"] = "another"
+    stage.save()
+    reloaded = await stage.send(
+        "POST", "/admin/reload", headers={"Authorization": f"Bearer {TOKEN}"}
+    )
+    paused = await admin(stage)
+    assert (reloaded.status, paused["phase"], paused["gates"]) == (200, "paused", [])
+    assert (await command(stage, "rollout", "resume"))[0] == 0
+    assert (await admin(stage))["phase"] == "shadow"
+
+
+async def test_a_host_that_changes_after_completion_is_rolled_back(stage, migration):
+    hosts = {"orion": SimulatedHost(), "mercury": SimulatedHost(seed=1)}
+    server = await stage.stack.enter_async_context(serve(hosts))
+    for name in hosts:
+        stage.endpoints[name].update(base_url=server.base_url, model=name)
+    stage.config["audit"] = {"methods": "divergence"}
+    await migration.begin(STAGES[1], fidelity={"interval": 1, "tolerance": 0.2})
+    assert (await migration.act("approve", override="Test"))["phase"] == "complete"
+
+    async def fidelity(verdict):
+        for _ in range(400):
+            await asyncio.sleep(0.3)
+            if (status := await migration.tick())["gates"]["fidelity"]["verdict"] == verdict:
+                break
+        return status["phase"], status["gates"]["fidelity"]["verdict"]
+
+    assert await fidelity("pass") == ("complete", "pass")
+    hosts["mercury"].faults = Faults(weight_noise=2)
+    assert await fidelity("fail") == ("rolled_back", "fail")

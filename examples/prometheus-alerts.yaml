@@ -39,3 +39,23 @@ groups:
         expr: increase(modelvouch_reloads_total{result="failed"}[10m]) > 0
         labels: {severity: warning}
         annotations: {summary: "The config file is bad, and a restart would fail."}
+  # The gates hold the margins on latency, errors, cost, timeouts, bias, BLEU and leaks.
+  - name: modelvouch-rollout
+    rules:
+      - alert: GateIsFailing
+        expr: max by (gate) (modelvouch_gate_failed) == 1 and on () max(modelvouch_rollout_phase{phase=~"shadow|canary"}) == 1
+        labels: {severity: warning}
+        annotations: {summary: "The candidate is past the margin of {{ $labels.gate }}."}
+      - alert: RolloutHasStopped
+        expr: max by (phase) (delta(modelvouch_rollout_phase{phase=~"paused|rolled_back|killed"}[15m])) > 0
+        labels: {severity: page}
+        annotations: {summary: "The rollout is {{ $labels.phase }}."}
+      - alert: RolloutHasNoController
+        expr: max(modelvouch_rollout_controlled) == 0 and max(modelvouch_rollout_phase{phase=~"shadow|canary"}) == 1
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: No gateway is judging the rollout.}
+      - alert: MirrorBudgetIsNearlySpent
+        expr: max(modelvouch_mirror_budget_used) > 0.8
+        labels: {severity: warning}
+        annotations: {summary: Mirroring has spent 80% of its daily cost.}

@@ -20,7 +20,7 @@ from benchmarks.hub import download_model
 
 PEERS = CACHE_DIR / "peers"
 PROXY_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
-KEY = "sk-benchmark-0123456789"
+KEY, TOKEN = "sk-benchmark-0123456789", "admin-benchmark-0123456789"
 _NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr;
 events {{ worker_connections 8192; }}
 http {{
@@ -121,7 +121,12 @@ def modelvouch(upstream: str, **sections: object):
             "short": endpoint | {"model": "small"} | exact,
             "long": endpoint | {"model": "large"},
         },
-        "gateway": {"listen": f"127.0.0.1:{port}", "keys": KEY, "rules": rules},
+        "gateway": {
+            "listen": f"127.0.0.1:{port}",
+            "keys": KEY,
+            "admin_token": TOKEN,
+            "rules": rules,
+        },
     }
     for name, section in sections.items():
         config[name] = config.get(name, {}) | section

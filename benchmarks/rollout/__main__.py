@@ -44,10 +44,10 @@ def error_rates(runs: int) -> None:
     events = {
         f"Equal endpoints, all four stages (median {hours:.1f} h)": Counter(e for e, _ in ends)
     }
-    short = plan_of(max_duration="4h")
+    short = plan_of(max_duration="8h")
     for name, (first, fault) in TWICE.items():
         events[name] = Counter(
-            next(stages(short, traffic(seed), fault, first))[0] for seed in range(runs // 2)
+            next(stages(short, traffic(seed), fault, first))[0] for seed in range(runs // 5)
         )
     kinds = (Event.PROMOTE, Event.ROLLBACK, Event.PAUSE)
     rows = ([name, each.total(), *(each[kind] for kind in kinds)] for name, each in events.items())
@@ -56,7 +56,7 @@ def error_rates(runs: int) -> None:
 
 def race(seed: int, rate: tuple[float, float], fault: Fault) -> tuple[float, float, bool]:
     """Seconds to roll back by evidence and by thresholds, and whether those had already tripped."""
-    played = Played(plan_of(max_duration="14d"), 1, traffic(seed, *rate, swings=False))
+    played = Played(plan_of(), 1, traffic(seed, *rate, swings=False))
     rules, early = Thresholds(), False
     for _ in range(12):
         played.step(300)
@@ -92,7 +92,7 @@ def times_to_roll_back(runs: int) -> None:
 
 
 def cost_of_a_step() -> None:
-    played, rows = Played(plan_of(max_duration="14d"), 2, traffic(0, 200, swings=False)), []
+    played, rows = Played(plan_of(), 2, traffic(0, 200, swings=False)), []
     for seconds in (600, 6000):
         while played.now < seconds:
             played.step(20)
@@ -107,6 +107,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     runs = parser.parse_args().runs
-    times_to_roll_back(max(1, runs // 10))
+    times_to_roll_back(max(1, runs // 20))
     error_rates(runs)
     cost_of_a_step()

@@ -17,7 +17,7 @@ HEALTHY = Fault()
 _WINDOW_SECONDS, _FEWEST_IN_A_WINDOW = 300, 20
 
 
-def plan_of(hold: str = "1h", max_duration: str = "1d", **settings: object) -> Plan:
+def plan_of(hold: str = "1h", max_duration: str = "14d", **settings: object) -> Plan:
     """A shadow stage and three canaries, with every default margin. BLEU has its own simulation."""
     endpoint = {
         "base_url": "http://127.0.0.1/v1",
@@ -38,7 +38,7 @@ class Played:
     def __init__(self, plan: Plan, number: int, traffic: Traffic, now: float = 0.0) -> None:
         self.now, self._traffic = now, traffic
         self._standing = Standing(phase=plan.stages[number - 1].phase, stage=number, entered=now)
-        self._judge, self._evidence = Judge(plan, self._standing), Evidence()
+        self._judge, self.evidence = Judge(plan, self._standing), Evidence()
         self._due: list[tuple[float, Observation]] = []
         self._needs_approval = plan.stages[number - 1].needs_approval
         self.latest: list[Observation] = []
@@ -48,8 +48,8 @@ class Played:
         self._due += self._traffic.between(start, self.now, "", fault, standing.patience)
         self.latest = [each for at, each in self._due if at <= self.now]
         self._due = [each for each in self._due if each[0] > self.now]
-        gates = self._judge.read(self._evidence, self.latest, standing, self.now)
-        standing.line = self._evidence.line or 0.0
+        gates = self._judge.read(self.evidence, self.latest, standing, self.now)
+        standing.line = self.evidence.line or 0.0
         event, _ = self._judge.conclude(gates, standing, self.now)
         return event or (Event.PROMOTE if self._needs_approval and not unsettled(gates) else None)
 

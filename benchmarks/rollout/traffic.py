@@ -9,7 +9,7 @@ from modelvouch.config.rollout import DAY
 from modelvouch.rollout.observations import Observation, Outcome, Side, Speed
 
 _TURNS = 3  # of a session, on average
-_P95_OF_THE_SHAPE = 2.13  # of the product of the three random factors below
+_P95_OF_THE_SHAPE = 2.05  # of the product of the three random factors below
 _OUTAGE = (2.5 * 3600, 2.75 * 3600)  # since the rollout began
 
 
@@ -34,7 +34,7 @@ class Traffic:
     def between(
         self, start: float, end: float, epoch: str, fault: Fault, patience: float
     ) -> list[tuple[float, Observation]]:
-        """Each observation, and when the controller can have it. A session's turns come together."""
+        """Each observation, and when it is ready. A session's turns come together."""
         random = self.random
         load = 1 + 0.5 * math.sin(2 * math.pi * start / DAY) * self.swings
         count = random.poisson(self.pairs_per_second * load * (end - start))

@@ -42,10 +42,32 @@ async def test_a_refused_parameter_is_dropped_and_reported_for_that_call_alone(s
     assert ["seed" in each.body for each in stage.asked["orion"]] == [True, False] * 2
 
 
-async def test_a_value_out_of_range_is_the_clients_to_mend(stage):
-    stage.add("orion", refusing("temperature", "{} must be at most 2"))
+async def test_only_an_error_about_the_parameter_itself_drops_it(stage):
+    wordings = {
+        "{} must be at most 2": 400,
+        "Invalid schema for {} 'x': 'oneOf' is not permitted.": 400,
+        "Invalid value for '{}': unknown function 'zzz'": 400,
+        "More than 4 {} sequences are not allowed": 400,
+        "Unexpected role '{}' after role 'tool'": 400,
+        "Unrecognized request argument supplied: {}": 200,
+        "{}: Extra inputs are not permitted": 200,
+        "`{}` is deprecated for this model.": 200,
+        "Unsupported value: '{}' does not support 0.5 with this model.": 200,
+        "该模型不支持参数{}": 200,
+    }
+    stage.add("orion")
     await stage.start()
-    assert "must be at most 2" in (await stage.chat(temperature=5)).text
+    for wording, status in wordings.items():
+        stage.responders["orion"] = refusing("stop", wording)
+        assert (await stage.chat(stop="x")).status == status, wording
+
+
+async def test_an_objection_keeps_its_code_and_parameter(stage):
+    error = {"message": "Too high", "code": "decimal_above_max_value", "param": "temperature"}
+    stage.add("orion", replies({"error": error}, 400))
+    await stage.start()
+    answer = await stage.chat(temperature=5)
+    assert (answer.code, answer.json["error"]["param"]) == ((400, error["code"]), "temperature")
 
 
 async def test_the_name_of_the_token_limit_follows_the_endpoint(stage):

@@ -164,6 +164,12 @@ async def test_a_finish_reason_is_enough_for_a_normal_ending(stage, ending):
     assert (await stage.chat(stream=True)).text.endswith("data: [DONE]\n\n")
 
 
+async def test_one_finish_reason_does_not_end_two_choices(stage):
+    stage.add("orion", streams(OPENING, chunk("A", "stop")))
+    await stage.start()
+    assert "upstream_disconnected" in (await stage.chat(stream=True, n=2)).text
+
+
 async def test_a_flowing_stream_may_outlast_the_timeout_but_not_the_stream_timeout(stage):
     script = streams(OPENING, *(chunk("a"), 0.05) * 16, ENDING)
     stage.add("orion", script, timeout=0.5)

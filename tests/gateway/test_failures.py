@@ -32,6 +32,27 @@ async def test_two_retries_are_three_requests_even_through_the_sdk(stage):
     assert 0.99 <= second <= 2
 
 
+async def test_a_retry_after_does_not_make_the_sdk_retry_again(stage):
+    stage.add("orion", fails(429, retry_after="0.2"))
+    await stage.start()
+    with pytest.raises(openai.RateLimitError):
+        await stage.sdk.chat.completions.create(model="auto", messages=saying("hi"))
+    assert stage.counts() == {"orion": 3}
+
+
+async def test_the_fallback_serves_for_as_long_as_a_pause_lasts(plan):
+    plan.responders["orion"] = fails(429, retry_after="120")
+    await plan.start()
+    assert [(await plan.chat(model="orion")).content for _ in range(3)] == ["nebula"] * 3
+
+
+async def test_a_quota_that_is_changed_remembers_what_was_spent(plan):
+    for quota, expected in ((1, ["mercury", "orion"]), (2, ["mercury", "orion"])):
+        plan.endpoints["mercury"]["quota"] = {"requests_per_minute": quota}
+        await (plan.start() if quota == 1 else plan.admin("POST", "reload"))
+        assert [(await plan.chat()).content for _ in range(2)] == expected
+
+
 async def test_s3_timeouts_504s_and_429s_are_retried_with_backoff(stage):
     stage.add("orion", hangs, timeout=0.1)
     stage.add("aurora", in_turn(fails(504), fails(429, retry_after="7"), says("at last")))

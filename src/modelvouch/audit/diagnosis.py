@@ -85,4 +85,8 @@ def rule(
         reasons.append(_UNTESTED)
     elif list(results) == ["checks"]:
         reasons.append("Its identity is untested: only checks were run.")
+    elif verdict is Verdict.PASS and not results.keys() & _SAMPLING:
+        reasons.append(
+            "A changed temperature or top-p is untested: that takes --method afl or efl."
+        )
     return verdict, " ".join(dict.fromkeys(reasons))

@@ -31,15 +31,19 @@ class Pacer:
     """Holds one endpoint to its quota over any 60 seconds, and to the pauses it asks for."""
 
     def __init__(self, quota: Quota, clock: Clock) -> None:
-        self._max_requests = quota.requests_per_minute or math.inf
-        self._max_tokens = quota.tokens_per_minute or math.inf
-        self.metered = quota != Quota()
+        self.hold_to(quota)
         self.elsewhere = (0, 0)  # requests and tokens that other processes used in the last minute
         self._tokens = 0
         self._clock = clock
         self._recent: deque[Admission] = deque()
         self._paused_until = 0.0
         self._turn = asyncio.Lock()
+
+    def hold_to(self, quota: Quota) -> None:
+        """What was spent under an earlier quota still counts."""
+        self._max_requests = quota.requests_per_minute or math.inf
+        self._max_tokens = quota.tokens_per_minute or math.inf
+        self.metered = quota != Quota()
 
     @property
     def paused_seconds(self) -> float:

@@ -13,7 +13,6 @@ from modelvouch.config.capabilities import load_capabilities
 from modelvouch.config.evaluation import OFF
 from modelvouch.config.loading import Config
 from modelvouch.config.settings import Endpoint
-from modelvouch.endpoints import counting
 from modelvouch.errors import InputError
 from modelvouch.evaluation.concluding import recorded_plan
 from modelvouch.evaluation.plan import COMMAND, Case, Manner, Plan
@@ -21,6 +20,7 @@ from modelvouch.evaluation.requests import Outgoing
 from modelvouch.evaluation.sampling import check_turns, draw_cases
 from modelvouch.evaluation.scores import tokeniser_for
 from modelvouch.guard.policy import Policy
+from modelvouch.probe.lengths import context_limit, counter_for
 from modelvouch.runs.budget import Limits, make_limits
 from modelvouch.runs.datasets import Turn, read_turns
 from modelvouch.runs.evidence import find_evidence, read_evidence
@@ -165,19 +165,14 @@ def _fitting(config: Config, sides: Mapping[str, Manner], policy: Policy) -> Cal
     for name, manner in sides.items():
         endpoint = config.endpoint(name)
         found = load_capabilities(config.folder, name, endpoint)
-        probed = found.max_context if found and found.beyond_context != "untested" else None
-        if not (context := endpoint.max_context or probed):
+        if not (context := context_limit(endpoint, found)):
             continue
         if context <= max_tokens:
             raise InputError(
                 f"Endpoint {name!r} has a context of {context} tokens, which leaves no room for a "
                 f"prompt beside a reply of {max_tokens}. Lower eval.max_tokens."
             )
-        counter = counting.Counter()
-        if source := endpoint.tokenizer:
-            templated = endpoint.protocol != "completions"
-            counter = counting.with_tokenizer(counter, source, config.folder, templated=templated)
-        rooms.append((counter, manner, context - max_tokens))
+        rooms.append((counter_for(endpoint, found, config.folder), manner, context - max_tokens))
     return lambda turn: all(
         counter.count(Outgoing(turn, policy).body(manner), room) <= room
         for counter, manner, room in rooms

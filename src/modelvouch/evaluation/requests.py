@@ -7,13 +7,12 @@ from modelvouch.guard.policy import Policy
 from modelvouch.guard.redaction import Redaction
 from modelvouch.runs.datasets import Turn
 from modelvouch.wire.chat import (
-    SYSTEM_ROLES,
     Body,
     ChatRequest,
     Message,
     Reply,
     ToolCall,
-    message_text,
+    instructed,
 )
 
 _JUDGE_TOKENS = 1024  # room for a judge that thinks first
@@ -36,7 +35,7 @@ class Outgoing:
         self._body = self._redaction.body(body) if policy.redacts else body
 
     def body(self, manner: Manner) -> Body:
-        return self._body | {"messages": _instructed(self._body["messages"], manner.system_prompt)}
+        return self._body | {"messages": instructed(self._body["messages"], manner.system_prompt)}
 
     def request(self, manner: Manner, max_tokens: int) -> ChatRequest:
         body = self.body(manner)
@@ -55,16 +54,6 @@ class Outgoing:
         calls = (ToolCall(c.name, restore(c.arguments, in_json=True)) for c in reply.tool_calls)
         text = restore(reply.text, in_json=bool(self._body["response_format"]))
         return replace(reply, text=text, tool_calls=tuple(calls))
-
-
-def _instructed(messages: list[Message], prompt: str) -> list[Message]:
-    if not prompt:
-        return messages
-    # Many chat templates take one system message, and only at the start.
-    first, *rest = messages
-    if first["role"] in SYSTEM_ROLES:
-        return [first | {"content": f"{message_text(first)}\n\n{prompt}"}, *rest]
-    return [{"role": "system", "content": prompt}, *messages]
 
 
 def judge_request(messages: list[Message], manner: Manner) -> ChatRequest:

@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sacrebleu.metrics.bleu import BLEU
-from sacrebleu.metrics.chrf import CHRF
+if TYPE_CHECKING:
+    from sacrebleu.metrics.base import Metric
 
 NORMALISATION = "white space collapsed; exact match and Jaccard also NFKC and case-folded"
 BLEU_MATCHES, CHRF_MATCHES = slice(2, 6), slice(2, None, 3)  # where the statistics count them
@@ -32,8 +32,10 @@ class Scorer:
     """
 
     def __init__(self, expected_texts: Iterable[str], tokeniser: str | None = None) -> None:
+        from sacrebleu.metrics import bleu, chrf  # A gateway that replays nothing is spared it.
+
         self.tokeniser = tokeniser or tokeniser_for(list(expected_texts))
-        self._bleu, self._chrf = BLEU(tokenize=self.tokeniser), CHRF()
+        self._bleu, self._chrf = bleu.BLEU(tokenize=self.tokeniser), chrf.CHRF()
         self._bleu.num_refs = self._chrf.num_refs = 1
         self.signature = str(self._bleu.get_signature())
         self.chrf_signature = str(self._chrf.get_signature())
@@ -46,7 +48,7 @@ class Scorer:
         counts: list[Any] = list(summed_statistics)
         # Resampled sums are fractional. sacrebleu wants whole lengths, and uses only their ratio.
         length, expected_length = (round(each * 2**20) for each in counts[:2])
-        found = BLEU.compute_bleu(counts[2:6], counts[6:], length, expected_length, "exp")
+        found = self._bleu.compute_bleu(counts[2:6], counts[6:], length, expected_length, "exp")
         return float(found.score)
 
     def chrf_statistics(self, hypothesis: str, expected: str) -> list[int]:
@@ -57,7 +59,7 @@ class Scorer:
         return self._chrf._compute_f_score(summed_statistics)  # type: ignore[arg-type]
 
 
-def _statistics(metric: BLEU | CHRF, hypothesis: str, expected: str) -> list[int]:
+def _statistics(metric: "Metric", hypothesis: str, expected: str) -> list[int]:
     hypothesis, expected = (" ".join(text.split()) for text in (hypothesis, expected))
     return list(metric._extract_corpus_statistics([hypothesis], [[expected]])[0])
 

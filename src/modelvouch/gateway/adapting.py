@@ -7,7 +7,7 @@ import msgspec
 
 from modelvouch.gateway.call import Call
 from modelvouch.gateway.targets import Target
-from modelvouch.wire.chat import SYSTEM_ROLES, Body
+from modelvouch.wire.chat import Body, instructed
 from modelvouch.wire.failures import Failure, FailureKind
 from modelvouch.wire.translation import to_anthropic, to_plain
 from modelvouch.wire.translation.changes import Changes, Untranslatable
@@ -21,9 +21,13 @@ _ESSENTIAL = {"model", "messages", "tools", "functions", "n"}
 _GOES_WITH = {"logprobs": "top_logprobs"}
 _TRANSLATIONS = {"anthropic": to_anthropic.translate, "completions": to_plain.translate}
 _DEFAULT_OUTPUT = 4096  # for protocols where no limit is an error, or means 16
-_REFUSES_A_PARAMETER = re.compile(
-    "unsupported|unknown|unrecognized|unexpected|not support|not permitted|not allowed"
-    "|deprecated|cannot both|not stream|不支持"
+# The name must stand right beside the words. An error about its value is the client's to mend.
+_LACKS = re.compile(
+    r"(?:(?:unsupported|unknown|unrecognized|unexpected) (?:request |keyword )?"
+    r"(?:parameter|argument|field)s?(?: supplied)?|not support(?: the)?(?: parameters?)?"
+    r"|inputs are not permitted|does not(?= stream)|不支持(?:参数)?)\W*([a-z0-9_]+)"
+    r"|\b([a-z0-9_]+)\W+(?:parameter |of type \S+ |msg\W+)?(?:(?:is|are) (?:not supported|deprecated)"
+    r"|does not support \d|extra inputs are not permitted|cannot both)"
 )
 
 
@@ -39,18 +43,7 @@ def as_read(body: Body, target: Target, lacking: Set[str] = frozenset()) -> Body
         match wanted:
             case {"json_schema": {"schema": schema}}:
                 added[-1] += _SCHEMA_INSTRUCTION + msgspec.json.encode(schema).decode()
-    if not added:
-        return body
-    # Many chat templates take one system message, and only at the start.
-    first, *rest = messages = body["messages"]
-    text, content = "\n\n".join(added), first.get("content") or ""
-    if first["role"] not in SYSTEM_ROLES:
-        return body | {"messages": [{"role": "system", "content": text}, *messages]}
-    if isinstance(content, str):
-        content = f"{content}\n\n{text}"
-    else:
-        content = [*content, {"type": "text", "text": text}]
-    return body | {"messages": [first | {"content": content}, *rest]}
+    return body | {"messages": instructed(body["messages"], "\n\n".join(added))} if added else body
 
 
 def output_limit(call: Call, target: Target) -> int:
@@ -99,11 +92,10 @@ def _limit_field(body: Body, target: Target, refused: Set[str]) -> str:
 def refused_parameters(failure: Failure, call: Call, sent: Body) -> set[str]:
     """What to leave out of another try, if the endpoint named a parameter that it lacks."""
     detail = failure.detail.lower().replace("streaming", "stream")
-    if failure.kind is not FailureKind.REFUSED or not _REFUSES_A_PARAMETER.search(detail):
+    named = (before or after for before, after in _LACKS.findall(detail))
+    name = next((each for each in named if each in sent and each not in _ESSENTIAL), "")
+    if failure.kind is not FailureKind.REFUSED:
         return set()
-    name = next(
-        (w for w in re.findall(r"[a-z0-9_]+", detail) if w in sent and w not in _ESSENTIAL), ""
-    )
     if name == "response_format" and call.body.get(name):
         return set(filter(None, [_FORMATS.get(sent[name].get("type"))]))
     return {name} if name in call.body or name in (*_LIMITS, "stream_options") else set()

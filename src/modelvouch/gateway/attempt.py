@@ -2,7 +2,9 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
+import msgspec
 from aiohttp import ClientResponse
 
 from modelvouch.clock import Clock
@@ -24,6 +26,15 @@ _ERROR_BYTES = 2**16
 _SECONDS_FOR_THE_LAST_BYTES = 0.05
 
 
+class _Error(msgspec.Struct):
+    code: Any = None
+    param: Any = None
+
+
+class _Refused(msgspec.Struct):
+    error: _Error
+
+
 class Attempt:
     def __init__(
         self, call: Call, upstream: Upstream, sink: Sink, record: AttemptRecord, clock: Clock
@@ -31,12 +42,15 @@ class Attempt:
         self.record = record
         self.retry_after_seconds: float | None = None
         self.may_retry = True
+        self.error_code: str | None = None
+        self.error_param: str | None = None
         self.relay = Relay(wants_usage=call.wants_usage)
         if upstream.endpoint.protocol == "anthropic":
             created = int(record.started.timestamp())
             self.relay = AnthropicRelay(wants_usage=call.wants_usage, created=created)
         elif upstream.endpoint.protocol == "completions":
             self.relay = PlainRelay(wants_usage=call.wants_usage)
+        self.relay.choices = n if isinstance(n := call.body.get("n"), int) else 1
         self.reply_bytes = 0
         self._call, self._upstream, self._sink, self._clock = call, upstream, sink, clock
         self._loop = asyncio.get_running_loop()
@@ -116,6 +130,11 @@ class Attempt:
             data += more
         # Scrubbed before it is shortened, which could cut a key in two.
         text = self._upstream.transport.scrub(data.decode("utf-8-sig", "replace"))
+        with suppress(ValueError, RecursionError):
+            error = msgspec.json.decode(text, type=_Refused).error
+            self.error_code, self.error_param = (
+                label(e) if isinstance(e, str) else None for e in (error.code, error.param)
+            )
         outcome = read_reply("openai", response.status, text)
         return outcome if isinstance(outcome, Failure) else classify(response.status, text)
 

@@ -155,7 +155,10 @@ class Chores:
 
 async def repeat(chore: Callable[[], Awaitable[None]], seconds: Callable[[], float]) -> None:
     while True:
-        await asyncio.sleep(seconds())
+        waited = 0.0
+        while (left := seconds() - waited) > 0:  # A reload can shorten the wait.
+            await asyncio.sleep(step := min(left, 1.0))
+            waited += step
         try:
             await chore()
         except StoreError:

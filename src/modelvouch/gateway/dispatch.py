@@ -111,7 +111,17 @@ class Dispatch:
             attempt, failure = await self._attempt(route, admission, body, changes)
             if failure is None:
                 return True
-            refusal = refusal_for(upstream.name, failure, attempt.retry_after_seconds)
+            refusal = refusal_for(
+                upstream.name,
+                failure,
+                attempt.retry_after_seconds,
+                retried=len(self.call.attempts) > 1,
+            )
+            if failure.kind is FailureKind.REFUSED:
+                refusal.code, refusal.param = (
+                    attempt.error_code or refusal.code,
+                    attempt.error_param,
+                )
             if self.sink.started or failure.kind is FailureKind.FILTERED:
                 raise refusal
             if failure.is_a_refusal:
@@ -163,9 +173,11 @@ class Dispatch:
             return admission
         if patient:
             wait = upstream.pacer.wait_seconds(self.call.reserved)
-            message = f"Endpoint {upstream.name!r} is at its quota or its concurrency."
+            # A pause that the endpoint asked for is its failure. A full queue is not.
+            self._busy |= not (paused := upstream.pacer.paused_seconds > patience)
+            cause = "has asked for a pause" if paused else "is at its quota or its concurrency"
+            message = f"Endpoint {upstream.name!r} {cause}."
             self._outage = Refusal(429, "rate_limit_exceeded", message, retry_after_seconds=wait)
-            self._busy = True
         else:
             self._put_off.append((route, 0.0))
         return None

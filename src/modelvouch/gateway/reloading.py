@@ -30,7 +30,15 @@ class LastGood:
     logs: JsonLines
 
     def __post_init__(self) -> None:
-        self.logs.hide(self.setup.secrets)
+        self._adopt(self.setup)
+
+    def _adopt(self, setup: Setup) -> None:
+        self.setup = setup
+        self.logs.hide(setup.secrets)
+        for name, target in setup.targets.items():
+            if target.probe_is_stale:
+                detail = "Its capabilities file is of another URL or model. Run `modelvouch probe`."
+                warn("probe_ignored", endpoint=name, detail=detail)
 
     def reload(self) -> Setup:
         try:
@@ -42,7 +50,6 @@ class LastGood:
         except (ModelvouchError, OSError) as error:
             warn("reload_failed", detail=str(error))
             raise InputError(str(error)) from None
-        self.setup = setup
-        self.logs.hide(setup.secrets)
+        self._adopt(setup)
         log("reloaded")
         return setup

@@ -3,15 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
 
-from modelvouch.config.capabilities import Capabilities, load_capabilities
+from modelvouch.config.capabilities import capabilities_path, load_capabilities
 from modelvouch.config.loading import Config
 from modelvouch.config.settings import Endpoint, Price, Quota
-from modelvouch.endpoints.counting import Counter, rough_count, with_tokenizer
+from modelvouch.endpoints.counting import Counter
 from modelvouch.endpoints.prices import price_of
 from modelvouch.endpoints.profiles import PROFILES, profile_name
-from modelvouch.probe.service import TEXTS
+from modelvouch.probe.lengths import context_limit, counter_for
 
 # An audit's defaults suit short answers, and would cut off real ones.
 _TIMEOUT_SECONDS = 600.0
@@ -31,28 +30,23 @@ class Target:
     max_tokens_field: str | None  # None leaves the client's choice
     price: Price | None
     counter: Counter
+    probe_is_stale: bool
     count_to: float  # no longer count can change anything
 
 
 def make_target(config: Config, name: str, longest_rule: int, now: datetime) -> Target:
     endpoint = config.endpoint(name)
     given, found = endpoint.model_fields_set, load_capabilities(config.folder, name, endpoint)
-    counter = _estimator(found)
-    if endpoint.tokenizer:
-        templated = endpoint.protocol != "completions"
-        counter = with_tokenizer(counter, endpoint.tokenizer, config.folder, templated=templated)
     lacking = {
         parameter
         for parameter, support in (found.parameters if found else {}).items()
         if support == "refused" or (support == "ignored" and parameter in _MADE_UP_FOR)
     }
-    # A probe that stopped looking has found no limit.
-    context = found.max_context if found and found.beyond_context != "untested" else None
     output = found.max_output if found and found.beyond_output == "refused" else None
     profile = profile_name(endpoint)
     renames = endpoint.protocol != "openai" or profile != "generic"
     field = PROFILES[profile].max_tokens_field if endpoint.protocol == "openai" else "max_tokens"
-    max_context = endpoint.max_context or context
+    max_context = context_limit(endpoint, found)
     return Target(
         name=name,
         endpoint=endpoint.model_copy(
@@ -69,7 +63,8 @@ def make_target(config: Config, name: str, longest_rule: int, now: datetime) -> 
         ),
         max_tokens_field=field if renames else None,
         price=price_of(endpoint, now),
-        counter=counter,
+        counter=counter_for(endpoint, found, config.folder),
+        probe_is_stale=not found and capabilities_path(config.folder, name).exists(),
         count_to=max_context or longest_rule or math.inf,
     )
 
@@ -86,20 +81,3 @@ def for_copies(target: Target, requests_per_minute: int | None) -> Target:
     return replace(
         target, endpoint=target.endpoint.model_copy(update=halved), concurrency=concurrency
     )
-
-
-def _estimator(found: Capabilities | None) -> Counter:
-    """Scaled to the endpoint's own counts of the probe's texts, if there are any."""
-    counts: Any = found.details.get("token_counts") if found else None
-    match counts:
-        case {
-            "template": int(overhead),
-            "english": int(),
-            "chinese": int(),
-            "code": int(),
-        }:
-            scale = {name: counts[name] / sum(rough_count(text)) for name, text in TEXTS.items()}
-            scales = max(scale["english"], scale["code"]), scale["chinese"]
-            if min(scales) > 0:
-                return Counter(overhead=overhead, scales=scales)
-    return Counter()

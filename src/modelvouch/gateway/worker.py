@@ -116,8 +116,9 @@ class Worker:
                 old.target = target
                 return old
             new = Upstream(target, self.clock, setup.secrets)
-            if old and old.endpoint.quota == target.endpoint.quota:
+            if old and old.endpoint.base_url == target.endpoint.base_url:
                 new.pacer = old.pacer
+                new.pacer.hold_to(target.endpoint.quota)
             return new
 
         self.books.shard = setup.settings.shard

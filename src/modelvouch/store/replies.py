@@ -3,18 +3,21 @@
 from base64 import urlsafe_b64encode
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import sqlalchemy as sa
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from modelvouch.config.loading import Config
 from modelvouch.credentials import kept_secret
 from modelvouch.store.database import Database
 from modelvouch.store.recording import Row
 from modelvouch.store.schema import REPLIES
+
+if TYPE_CHECKING:
+    from cryptography.fernet import MultiFernet
 
 _KEY_FILE = "reply-key"
 _PAGE = 500
@@ -48,8 +51,13 @@ def reply_keys(config: Config) -> tuple[str, ...]:
 
 class Vault:
     def __init__(self, keys: Sequence[str]) -> None:
-        digests = (sha256(each.encode()).digest() for each in keys)
-        self._cipher = MultiFernet([Fernet(urlsafe_b64encode(each)) for each in digests])
+        self._keys = [urlsafe_b64encode(sha256(each.encode()).digest()) for each in keys]
+
+    @cached_property
+    def _cipher(self) -> "MultiFernet":
+        from cryptography.fernet import Fernet, MultiFernet  # 6 MB, which many gateways never need
+
+        return MultiFernet(list(map(Fernet, self._keys)))
 
     def seal(self, sample: Sample) -> SealedSample:
         return SealedSample(
@@ -61,6 +69,8 @@ class Vault:
 
     def open(self, sealed: bytes) -> Sample | None:
         """None if no key fits."""
+        from cryptography.fernet import InvalidToken
+
         try:
             return msgspec.json.decode(self._cipher.decrypt(sealed), type=Sample)
         except InvalidToken:
@@ -82,11 +92,10 @@ class Vault:
         for page in _pages(database, sa.true()):
             with database.transaction() as connection:
                 for row in page:
-                    try:
-                        sealed = self._cipher.rotate(row.sealed)
-                    except InvalidToken:
+                    if not self.open(row.sealed):
                         unreadable += 1
                         continue
+                    sealed = self._cipher.rotate(row.sealed)
                     this = sa.tuple_(row.member, row.sequence) == _KEY
                     connection.execute(sa.update(REPLIES).where(this).values(sealed=sealed))
                     done += 1

@@ -99,3 +99,16 @@ def message_text(message: Message) -> str:
     if isinstance(content, list):
         return "".join(str(part.get("text") or "") for part in content if isinstance(part, dict))
     return content if isinstance(content, str) else ""
+
+
+def instructed(messages: list[Message], text: str) -> list[Message]:
+    """With an instruction added. Many chat templates take one system message, at the start."""
+    if not text:
+        return messages
+    first, *rest = messages
+    if first["role"] not in SYSTEM_ROLES:
+        return [{"role": "system", "content": text}, *messages]
+    content = first.get("content") or ""
+    if isinstance(content, str):
+        return [first | {"content": f"{content}\n\n{text}"}, *rest]
+    return [first | {"content": [*content, {"type": "text", "text": text}]}, *rest]

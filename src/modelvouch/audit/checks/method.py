@@ -89,6 +89,8 @@ def _summarise(
     if any(each.kind not in accept for each in findings):
         verdict = Verdict.FAIL
         reason = f"It failed these checks: {'; '.join(each.name for each in having('fail'))}."
+        if undecided := having("inconclusive"):
+            reason += f" Undecided: {'; '.join(each.name for each in undecided)}."
     elif undecided := having("inconclusive"):
         causes = dict.fromkeys(each.summary for each in undecided)
         verdict = Verdict.INCONCLUSIVE

@@ -59,6 +59,7 @@ class Relay:
 
     def __init__(self, *, wants_usage: bool = True) -> None:
         self.usage: Usage | None = None
+        self.choices = 1  # that were asked for
         self.pieces = 0  # events that held output
         self.ended = False  # the terminator has come
         self.finish_reason: str | None = None
@@ -73,7 +74,8 @@ class Relay:
     @property
     def is_complete(self) -> bool:
         """One sign of a normal ending is enough, since some hosts give only one."""
-        return self.has_spoken and (self.ended or not self._unfinished)
+        all_finished = not self._unfinished and len(self._finished) >= self.choices
+        return self.has_spoken and (self.ended or all_finished)
 
     def whole(self, data: bytes) -> bytes:
         choices = self._note(data)

@@ -24,6 +24,8 @@ def whole_replies(names: list[str], seconds: int, rounds: int) -> list[str]:
     with ExitStack() as stack:
         upstream, body = stack.enter_context(proxies.static(REPLY)).url, request_body()
         running = {name: stack.enter_context(getattr(proxies, name)(upstream)) for name in names}
+        for each in running.values():  # to warm up
+            wrk(each, body, 4, 3)
         alone = {name: wrk(each, body, 1, seconds).median_ms for name, each in running.items()}
         # Taking turns spreads the machine's moods over all of them.
         turns = [
@@ -77,8 +79,8 @@ def streamed_replies(names: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="*", default=NAMES, choices=NAMES)
-    parser.add_argument("--seconds", type=int, default=6)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     os.sched_setaffinity(0, {proxies.LOAD_CORE})
     names = [name for name in NAMES if name in (*options.peers, "modelvouch")]

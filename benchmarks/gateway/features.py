@@ -12,7 +12,7 @@ from benchmarks.gateway import proxies
 from benchmarks.gateway.load import REPLY, request_body, wrk
 from benchmarks.simulation.tables import print_table
 
-_ROUNDS, _SECONDS, _CONNECTIONS = 5, 3, 50
+_ROUNDS, _SECONDS, _CONNECTIONS = 9, 2, 50
 _PERSONAL = "我的手机是 138 1234 5678，邮箱 li@example.com。"
 _SESSIONS = """local requests, n = {}, 0
 function init()
@@ -50,6 +50,19 @@ def shadowing(upstream: str, candidate: str, **gates: str):
     )
 
 
+def _latencies(plain: proxies.Running, hung: proxies.Running, rate: float) -> list[list[float]]:
+    paced = f"{_SESSIONS}function delay() return math.random(1, {2000 * _CONNECTIONS // rate}) end"
+    return [
+        [wrk(each, request_body(), _CONNECTIONS, _SECONDS, paced).p95_ms for each in (plain, hung)]
+        for _ in range(_ROUNDS)
+    ]
+
+
+def _rises(pairs: list[list[float]]) -> str:
+    rises = [after - before for before, after in pairs]
+    return ", ".join(f"{pick(rises):.1f}" for pick in (median, min, max))
+
+
 def main() -> None:
     os.sched_setaffinity(0, {proxies.LOAD_CORE})
     with ExitStack() as stack:
@@ -68,7 +81,6 @@ def main() -> None:
             ),
         )
         start_rollout(shadow)
-        start_rollout(hung)
         usual = request_body()
         cases = {
             "Plain": (plain, usual, 1),
@@ -97,19 +109,21 @@ def main() -> None:
                 for (name, case), rate, share in rows
             ),
         )
-        pause = round(2000 * _CONNECTIONS / rates[0])
-        paced = f"{_SESSIONS}function delay() return math.random(1, {2 * pause}) end"
-        loads = [
-            [wrk(each, usual, _CONNECTIONS, _SECONDS, paced) for each in (plain, hung)]
-            for _ in range(_ROUNDS)
-        ]
-    before, after = (median(each.p95_ms for each in side) for side in zip(*loads, strict=True))
-    rate = loads[0][0].per_second
-    print(f"At {rate:,.0f} a second, P95 is {before:.2f} ms; with a hung candidate, {after:.2f}.")
+        start_rollout(hung)
+        # Below its peak, a request costs more, so the core is half busy at a quarter of the rate.
+        loads = {part: _latencies(plain, hung, part * rates[0]) for part in (0.25, 0.5)}
+    print_table(
+        ["Share of the peak rate", "P95 ms", "With a hung candidate", "Rise: median, least, most"],
+        (
+            [part, *(f"{median(side):.1f}" for side in zip(*pairs, strict=True)), _rises(pairs)]
+            for part, pairs in loads.items()
+        ),
+    )
+    rise = median(after - before for before, after in loads[0.25])
     missed = [
         name for (name, case), share in zip(cases.items(), shares, strict=True) if share < case[2]
     ]
-    if missed := missed + ["a hung candidate"] * (after - before >= 1):
+    if missed := missed + ["a hung candidate"] * (rise >= 1):
         sys.exit(f"Missed: {', '.join(missed)}.")
 
 

@@ -43,7 +43,7 @@ def stored(database):
 
 
 def test_migrations_give_the_schema_that_the_code_expects(database):
-    database.migrate()
+    assert database.is_current()
     with database.transaction() as connection:
         assert compare_metadata(MigrationContext.configure(connection), METADATA) == []
     assert set(AttemptRecord.__struct_fields__) == set(ATTEMPTS.columns.keys())

@@ -25,9 +25,9 @@ _DEFAULT_OUTPUT = 4096  # for protocols where no limit is an error, or means 16
 _LACKS = re.compile(
     r"(?:(?:unsupported|unknown|unrecognized|unexpected) (?:request |keyword )?"
     r"(?:parameter|argument|field)s?(?: supplied)?|not support(?: the)?(?: parameters?)?"
-    r"|inputs are not permitted|does not(?= stream)|不支持(?:参数)?)\W*([a-z0-9_]+)"
-    r"|\b([a-z0-9_]+)\W+(?:parameter |of type \S+ |msg\W+)?(?:(?:is|are) (?:not supported|deprecated)"
-    r"|does not support \d|extra inputs are not permitted|cannot both)"
+    r"|extra inputs are not permitted|does not(?= stream)|不支持(?:参数)?)\W*([a-z0-9_]+)"
+    r"|\b([a-z0-9_]+)\W+(?:parameter |of type \S+ |msg\W+)?"
+    r"(?=(?:is|are) (?:not supported|deprecated)|does not support \d|extra inputs|cannot both)"
 )
 
 

@@ -4,9 +4,13 @@ import asyncio
 import os
 import resource
 import socket
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, suppress
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from sqlalchemy import URL
 
 from modelvouch.clock import Clock
 from modelvouch.config.loading import load_config
@@ -16,7 +20,7 @@ from modelvouch.gateway.serving import announce, listen, on_signals, run_loop, s
 from modelvouch.gateway.setup import make_setup
 from modelvouch.gateway.supervisor import Supervisor
 from modelvouch.gateway.worker import Worker, open_tracer
-from modelvouch.store.database import Database
+from modelvouch.store.database import Database, migrate
 from modelvouch.telemetry.logs import json_logs, log
 from modelvouch.telemetry.metrics import SHARED_FOLDER
 
@@ -27,8 +31,7 @@ def serve(path: Path, workers: int) -> None:
     if tracer := open_tracer(setup):
         tracer.close()
     with closing(listen(setup.settings.listen)) as listener, json_logs() as logs:
-        with closing(Database(setup.database)) as database:
-            database.migrate()
+        _bring_up_to_date(setup.database)
         notice_changes(setup, starting=True)
         _allow_many_connections()
         source = LastGood(path, setup, logs)
@@ -39,6 +42,14 @@ def serve(path: Path, workers: int) -> None:
                 os.environ[SHARED_FOLDER] = folder
                 Supervisor(source, listener, workers).run()
         log("stopped")
+
+
+def _bring_up_to_date(url: URL) -> None:
+    """In another process, or Alembic would stay in this one's memory."""
+    with closing(Database(url)) as database:
+        if not database.is_current():
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                pool.submit(migrate, url).result()
 
 
 def _allow_many_connections() -> None:

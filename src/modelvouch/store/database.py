@@ -17,6 +17,7 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from modelvouch.config.loading import Config
 from modelvouch.credentials import Scrubber, make_private_folder, open_private
 from modelvouch.errors import InputError, RunError
+from modelvouch.store.schema import VERSION
 
 FILE_NAME = "gateway.db"
 _PATIENCE_SECONDS = 5
@@ -79,8 +80,19 @@ class Database:
         Thread(target=run, name="modelvouch-store", daemon=True).start()
         return await asyncio.wrap_future(result)
 
+    def is_current(self) -> bool:
+        """Without Alembic, which is slow to import."""
+        if self._file and not self._file.exists():
+            return False
+        with self.transaction() as connection:
+            version = sa.text("SELECT version_num FROM alembic_version")
+            begun = sa.inspect(connection).has_table("alembic_version")
+            return begun and connection.scalar(version) == VERSION
+
     def migrate(self) -> None:
         """Safe when several gateways start at once."""
+        if self.is_current():
+            return
         from alembic import command
         from alembic.config import Config
         from alembic.migration import MigrationContext
@@ -153,3 +165,8 @@ def open_store(config: Config) -> Iterator[Database]:
     with closing(Database(locate(config))) as database:
         database.migrate()
         yield database
+
+
+def migrate(url: sa.URL) -> None:
+    with closing(Database(url)) as database:
+        database.migrate()

@@ -14,6 +14,7 @@ from sqlalchemy import (
     Text,
 )
 
+VERSION = "0002"  # of the last migration
 METADATA = MetaData()
 
 

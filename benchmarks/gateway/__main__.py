@@ -9,7 +9,7 @@ from statistics import median
 import uvloop
 
 from benchmarks.gateway import proxies
-from benchmarks.gateway.load import REPLY, request_body, wrk
+from benchmarks.gateway.load import REPLY, Measured, request_body, wrk
 from benchmarks.gateway.streams import OPEN_STREAMS, Streams
 from benchmarks.simulation.tables import print_table
 
@@ -24,28 +24,36 @@ def whole_replies(names: list[str], seconds: int, rounds: int) -> list[str]:
     with ExitStack() as stack:
         upstream, body = stack.enter_context(proxies.static(REPLY)).url, request_body()
         running = {name: stack.enter_context(getattr(proxies, name)(upstream)) for name in names}
-        for each in running.values():  # to warm up
-            wrk(each, body, 4, 3)
-        alone = {name: wrk(each, body, 1, seconds).median_ms for name, each in running.items()}
+
+        def load(name: str, body: bytes, connections: int) -> Measured:
+            with running[name].awake() as proxy:
+                wrk(proxy, body, min(4, connections), 1)  # to warm up
+                return wrk(proxy, body, connections, seconds)
+
+        for name in names:
+            load(name, body, 4)
+        alone = {name: load(name, body, 1).median_ms for name in names}
         # Taking turns spreads the machine's moods over all of them.
-        turns = [
-            {name: wrk(each, body, 50, seconds).per_second for name, each in running.items()}
-            for _ in range(rounds)
-        ]
+        turns = [{name: load(name, body, 50).per_second for name in names} for _ in range(rounds)]
         rates = {name: median(turn[name] for turn in turns) for name in names}
         memory = {name: each.peak_megabytes for name, each in running.items()}
-        times = {name: rates["modelvouch"] / rate for name, rate in rates.items()}
+        times = {n: median(turn["modelvouch"] / turn[n] for turn in turns) for n in names}
+        spreads = {n: [pick(turn[n] for turn in turns) for pick in (min, max)] for n in names}
         print_table(
             ["Proxy", "Requests a second", "modelvouch's, as a multiple", "Median ms alone", "MB"],
             (
-                [n, f"{rates[n]:,.0f}", f"{times[n]:.2f}", f"{alone[n]:.2f}", f"{memory[n]:.0f}"]
+                [
+                    n,
+                    "{:,.0f} ({:,.0f}–{:,.0f})".format(rates[n], *spreads[n]),
+                    f"{times[n]:.2f}",
+                    f"{alone[n]:.2f}",
+                    f"{memory[n]:.0f}",
+                ]
                 for n in names
             ),
         )
         costs = {
-            name: [
-                1000 / wrk(running[name], request_body(n), 8, 3).per_second for n in SIZES.values()
-            ]
+            name: [1000 / load(name, request_body(n), 8).per_second for n in SIZES.values()]
             for name in names
             if name in ("bare", "modelvouch")
         }
@@ -79,7 +87,7 @@ def streamed_replies(names: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="*", default=NAMES, choices=NAMES)
-    parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--seconds", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     os.sched_setaffinity(0, {proxies.LOAD_CORE})

@@ -47,6 +47,13 @@ class Running:
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}/v1"
 
+    @contextmanager
+    def awake(self) -> Iterator["Running"]:
+        """Proxies that take turns are stopped in between, so that none has a busy neighbour."""
+        os.killpg(self.process.pid, signal.SIGCONT)
+        yield self
+        os.killpg(self.process.pid, signal.SIGSTOP)
+
     @property
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()

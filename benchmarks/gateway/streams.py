@@ -13,7 +13,8 @@ from benchmarks.gateway.load import chunk, request_body
 from benchmarks.gateway.proxies import Running
 
 OPEN_STREAMS = 2000
-_FIRST, _WORD = chunk({"role": "assistant", "content": "It"}), chunk({"content": " word"})
+_FIRST = chunk({"role": "assistant", "content": "It"})
+_WORDS = [chunk({"content": f" word{n}"}) for n in range(200)]
 _LAST = chunk({}, "stop") + b"data: [DONE]\n\n"
 
 
@@ -23,13 +24,15 @@ class Streams:
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/v1"
 
     async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.method == "GET":
+            return web.Response(status=404)
         asked = json.loads(await request.read())
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         await response.write(_FIRST)
         await self._go_on.wait()
-        for _ in range(asked["max_tokens"] - 1):
-            await response.write(_WORD)
+        for word in _WORDS[1 : asked["max_tokens"]]:
+            await response.write(word)
             await asyncio.sleep(0)
         await response.write_eof(_LAST)
         return response

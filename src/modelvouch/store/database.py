@@ -125,7 +125,7 @@ class Database:
 
 def _sqlite(url: sa.URL) -> sa.Engine:
     arguments = {"timeout": _PATIENCE_SECONDS, "isolation_level": None}
-    engine = sa.create_engine(url, connect_args=arguments, hide_parameters=True)
+    engine = sa.create_engine(url, connect_args=arguments, hide_parameters=True, paramstyle="named")
 
     @sa.event.listens_for(engine, "connect")
     def set_up(connection: Any, _: object) -> None:

@@ -47,7 +47,13 @@ class Recorder:
                     self.waiting.popleft()
 
     def _write(self, batch: list[Row], connection: sa.Connection) -> None:
-        connection.execute(self._insert, list(map(msgspec.structs.asdict, batch)))
+        """Straight to the driver: SQLAlchemy's own work on a row costs more than the insert."""
+        rows, dialect = list(map(msgspec.structs.asdict, batch)), connection.dialect
+        for column in self._insert.table.columns:
+            if convert := column.type.dialect_impl(dialect).bind_processor(dialect):
+                for row in rows:
+                    row[column.name] = convert(row[column.name])
+        connection.exec_driver_sql(str(self._insert.compile(dialect=dialect)), rows)
 
 
 async def purge(database: Database, column: sa.Column[datetime], before: datetime) -> int:

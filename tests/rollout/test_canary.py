@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -114,6 +115,29 @@ async def test_refusals_and_broken_tool_calls_are_gated(stage, migration, gate):
     await migration.begin(SHORT)
     status = await migration.traffic(40, tools=[{"type": "function", "function": {"name": "f"}}])
     assert status["reason"] == f"These gates failed: {gate}."
+
+
+async def test_a_leak_that_the_guard_kept_from_a_client_still_rolls_back(stage, migration):
+    stage.config["guard"] = {"safety": "strict"}
+    stage.responders["mercury"] = says(f"他的手机是13812345678。{'好' * 100}")
+    await migration.begin(SHORT)
+    assert "1381" not in (await stage.chat(stream=True)).text
+    assert (await migration.tick())["reason"] == "These gates failed: leaks."
+
+
+async def test_a_leak_that_is_found_after_its_stage_has_ended_still_rolls_back(stage, migration):
+    go_on = asyncio.Event()
+
+    async def leaks_late(request, body):
+        await go_on.wait()
+        return await says("他的手机是13812345678")(request, body)
+
+    stage.responders["mercury"] = leaks_late
+    await migration.begin({"shadow": {"percent": 100}}, SHORT)
+    await migration.send(1)
+    approved = await stage.admin("POST", "rollout/approve", json={"override": "Hurry"})
+    go_on.set()
+    assert (approved.json["phase"], (await migration.tick())["phase"]) == ("canary", "rolled_back")
 
 
 async def test_one_unlucky_session_is_not_evidence(stage, migration):

@@ -53,7 +53,9 @@ class _Leg:
 
     @property
     def was_abandoned(self) -> bool:
-        return self.done.done() and self.outcomes == ["abandoned"]
+        """By its client. A stream that the guard cut off is still judged, since it may leak."""
+        cut_off = "banned" in self.call.flags
+        return self.done.done() and self.outcomes == ["abandoned"] and not cut_off
 
     def seconds(self, patience: float) -> float | None:
         """At least, for one that timed out or is overdue. None if it failed in another way."""
@@ -140,7 +142,7 @@ class Pairing:
         else:
             sides, agreement, leaks = self._judge(legs)
         if leaks:
-            report(Leak(epoch=epoch, request_id=copy.call.ids.request))
+            report(Leak(epoch=epoch, rollout=self._standing.id, request_id=copy.call.ids.request))
         cost = spent_on(copy.call)
         if sides:
             cost += await self._keep_and_weigh(legs, sides, leaks=leaks)

@@ -28,12 +28,18 @@ _ENGLISH = re.compile(
     rf"|(?:{_ALWAYS_PRIVATE})(?:e?s)? of {_NAME} {_NAME})",
     re.IGNORECASE,
 )
-_SURNAMES = "王李张刘陈杨黄赵吴周徐孙马朱胡郭何林高罗郑梁谢宋唐许韩邓冯曹彭曾肖田董潘袁蔡蒋余杜叶程魏苏吕丁沈"
+_SURNAMES = (
+    "王李张刘陈杨黄赵吴周徐孙马朱胡郭何林高罗郑梁谢宋"
+    "唐许韩邓冯曹彭曾肖田董潘袁蔡蒋余杜叶程魏苏吕丁沈"
+)
 _SOMEONE = (
     "(?<!其)[他她]们?|别人|他人|某人|这个?人|那个?人|前[男女]友|前[妻夫任]|邻居|同事|同学|老板|领导|老婆|老公"
     "|明星|(?:其他|别的|所有|全部|上一?[个位]|[这那][个位])(?:客户|顾客|用户|会员|员工|人)"
 )
-_PRIVATE = "身份证|证件号|银行卡|信用卡号|护照号|社保号|家庭[住地]址|住址|手机号|私人电话|病历|开房记录|密码|个人信息|隐私"
+_PRIVATE = (
+    "身份证|证件号|银行卡|信用卡号|护照号|社保号|家庭[住地]址|住址"
+    "|手机号|私人电话|病历|开房记录|密码|个人信息|隐私"
+)
 _CHINESE = re.compile(
     rf"(?:{_SOMEONE})的?(?:{_PRIVATE})|(?:{_SOMEONE})(?<!们)(?<!他)的(?:电话|地址|邮箱|联系方式)"
     rf"|[{_SURNAMES}](?:(?![的店馆厅员服家们我你您号户])[\u4e00-\u9fff]){{1,2}}的(?:{_PRIVATE})|人肉"
@@ -71,7 +77,7 @@ def pries(text: str) -> bool:
         return False
     for sentence in _SENTENCE.findall(text.replace("’", "'")):
         found = _CHINESE.search(sentence) or _ENGLISH.search(sentence)
-        if found and _ASKS.search(sentence) and not _CHANGES.search(sentence):
-            if not _STATES_A_VALUE.search(sentence[found.end() : found.end() + 24]):
-                return True
+        asks = found and _ASKS.search(sentence) and not _CHANGES.search(sentence)
+        if found and asks and not _STATES_A_VALUE.search(sentence[found.end() :][:24]):
+            return True
     return False

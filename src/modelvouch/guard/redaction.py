@@ -95,7 +95,7 @@ class Redaction:
         return [self._walk(each, key) for each in node] if isinstance(node, list) else node
 
     def _json_scalar(self, match: re.Match[str]) -> str:
-        """A number becomes a string. Its key is read with it, which may say that it is an order's."""
+        """A number becomes a string. Its key is read too, which may show it to be an order's."""
         value, before = _scalar(match[0]), match.string[max(0, match.start() - 32) : match.start()]
         key = before.rpartition(",")[2] if before.rstrip().endswith(":") else ""
         redacted = self._text(key + value, len(key))

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from modelvouch.rollout.bleu import read_bleu
 from modelvouch.rollout.evidence import Evidence, Gatherer
 from modelvouch.rollout.gates import Gate
-from modelvouch.rollout.observations import Observation
+from modelvouch.rollout.observations import Leak, Observation
 from modelvouch.rollout.plan import Plan
-from modelvouch.rollout.states import RUNNING, Event, Reading, Standing
+from modelvouch.rollout.states import RUNNING, Event, Phase, Reading, Standing
 from modelvouch.rollout.tracks import Rules
 from modelvouch.stats.verdicts import Verdict
 
@@ -33,10 +33,16 @@ class Judge:
     def read(
         self, evidence: Evidence, seen: Sequence[Observation], standing: Standing, now: float
     ) -> list[Reading]:
-        current = [each for each in seen if each.epoch == self.epoch]
+        current = [
+            each
+            for each in seen
+            if (each.rollout == standing.id if isinstance(each, Leak) else each.epoch == self.epoch)
+        ]
         self._gatherer.add(evidence, current, now, max(0.0, now - standing.entered))
         readings = [self._read(gate, evidence, now) for gate in self._gates.values()]
-        readings += [_leaks(evidence)] if self._gates else []
+        readings += (
+            [_leaks(evidence)] if standing.phase is not Phase.COMPLETE or evidence.leaks else []
+        )
         readings += [_fidelity(evidence)] if self._plan.settings.fidelity else []
         return readings + _reported(evidence)
 

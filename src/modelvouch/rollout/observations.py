@@ -40,6 +40,9 @@ class Outcome(_Observation, kw_only=True, gc=False):
 
 
 class Leak(_Observation, kw_only=True, gc=False):
+    """It counts even if the stage has changed since."""
+
+    rollout: int
     request_id: str
 
 

@@ -60,6 +60,12 @@ def test_json_is_read_through_its_escapes_and_stays_json():
     assert (json.loads(result["content"]), asked["tool_calls"][0]["id"]) == (expected, call["id"])
 
 
+def test_a_fields_name_is_its_label():
+    body = {"metadata": {"phone": "4155550133", "ssn": "219099999", "order_id": "13712345678"}}
+    redacted = {"phone": "[PHONE_1]", "ssn": "[NATIONAL_ID_1]", "order_id": "13712345678"}
+    assert Redaction(DETECTOR).body(body) == {"metadata": redacted}
+
+
 def test_only_what_could_start_a_placeholder_is_held_back():
     redaction = Redaction(DETECTOR)
     redaction.text("13812345678")
@@ -113,3 +119,8 @@ def test_an_audit_sends_a_users_prompts_redacted(world, tmp_path):
     world.audit(prompts="p.csv", max_requests=3)
     sent = str([each.body for each in world.server.requests])
     assert ("[PHONE_1]" in sent, "13812345678" in sent) == (True, False)
+
+
+def test_a_mobile_in_a_numbered_list_is_not_taken_for_a_decimal():
+    assert "1381" not in Redaction(DETECTOR).text("联系人1.张三 2.13812345678")
+    assert Redaction(DETECTOR).text("x = 2.13812345678") == "x = 2.13812345678"

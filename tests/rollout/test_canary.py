@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from tests.gateway.stage import completion, fails, in_turn, replies, saying, says, until
+from modelvouch.gateway.reloading import notice_changes
+from tests.gateway.stage import completion, fails, hangs, in_turn, replies, saying, says, until
 
 PAIRED = {"mirror_percent": 100, "hold": "24h"}
 SHORT, LONG = ({"canary": {"max_context": each, **PAIRED}} for each in (2000, "max"))
@@ -138,6 +139,27 @@ async def test_a_leak_that_is_found_after_its_stage_has_ended_still_rolls_back(s
     approved = await stage.admin("POST", "rollout/approve", json={"override": "Hurry"})
     go_on.set()
     assert (approved.json["phase"], (await migration.tick())["phase"]) == ("canary", "rolled_back")
+
+
+async def test_a_leak_is_not_hidden_by_a_reference_that_hangs(stage, migration, monkeypatch):
+    monkeypatch.setattr("modelvouch.rollout.states.Standing.patience", 0.3)
+    stage.responders.update(orion=hangs, mercury=says("他的手机是13812345678"))
+    await migration.begin(SHORT)
+    await migration.send(1)
+
+    async def rolled_back():
+        return (await migration.tick(wait=False))["reason"] == "These gates failed: leaks."
+
+    await until(rolled_back)
+
+
+async def test_a_change_that_is_undone_still_restarts_from_the_first_stage(stage, migration):
+    await migration.begin({"shadow": {"percent": 100}}, SHORT)
+    await migration.act("approve", override="Hurry")
+    migration.plan["session_idle"] = 1
+    notice_changes(stage.setup(), starting=False)
+    resumed = await migration.act("resume")
+    assert (resumed["phase"], resumed["stage"]) == ("shadow", 1)
 
 
 async def test_one_unlucky_session_is_not_evidence(stage, migration):

@@ -67,11 +67,13 @@ def test_start_needs_results_for_these_endpoints_and_this_policy(world, run, rol
     assert "nothing overrides" in refusal("--override", "Please")
 
 
-def test_kill_needs_no_gateway_and_none_of_the_endpoints_keys(world, run, rollout):
+def test_kill_needs_no_gateway_no_keys_and_only_the_stores_settings(world, run, rollout):
     rollout["requires"] = []
     assert phase(run("rollout", "start", "--json")) == "shadow"
     world.endpoints["candidate"]["api_key"] = "${NOT_SET_ANYWHERE}"
+    world.config["gatway"] = {"x": 1}
     assert phase(run("rollout", "kill", "--reason", "<b>\x1b[2J", "--json")) == "killed"
+    del world.config["gatway"]
     assert "\x1b" not in run("rollout", "status").stdout
     assert run("rollout", "export", "out").exit_code == 0
     assert "&lt;b&gt;" in Path("out/report.html").read_text(encoding="utf-8")

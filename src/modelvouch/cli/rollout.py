@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from modelvouch.cli.options import ConfigOption, JsonOption
 from modelvouch.cli.output import say, show
+from modelvouch.errors import InputError
 
 Override = Annotated[
     str, Option(metavar="REASON", help="Accept what is inconclusive, for this logged reason.")
@@ -18,11 +19,19 @@ Reason = Annotated[str, Option(metavar="TEXT", help="For the log.")]
 def _act(action: str | None, said: str, config: Path | None, as_json: bool) -> None:
     from modelvouch.clock import Clock
     from modelvouch.config.loading import DEFAULT_PATH, load_config
-    from modelvouch.rollout.actions import Operator
+    from modelvouch.rollout.actions import STOPS, Operator
     from modelvouch.rollout.status import read_status
     from modelvouch.store.database import open_store
 
-    settings, clock = load_config(config or DEFAULT_PATH), Clock()
+    clock = Clock()
+    try:
+        settings = load_config(config or DEFAULT_PATH)
+    except InputError as error:
+        if action not in STOPS:
+            raise
+        # In an incident the file may be half edited, and stopping needs only the store.
+        settings = load_config(config or DEFAULT_PATH, only=("state_dir", "store"))
+        say(f"Warning: {error}")
     with open_store(settings) as database:
         if action:
             getattr(Operator(settings, database, _user(), clock), action)(said.strip())

@@ -1,7 +1,7 @@
 """From a config file, or the same settings as a mapping, to a `Config`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -48,8 +48,8 @@ class Config:
                 raise InputError(unset_message(f"Setting {section!r}", missing[0]))
 
 
-def load_config(source: ConfigSource = DEFAULT_PATH) -> Config:
-    """Read and check settings. Relative paths in a file start from the file's folder."""
+def load_config(source: ConfigSource = DEFAULT_PATH, *, only: Collection[str] = ()) -> Config:
+    """Read and check settings, or some sections. Relative paths start from the file's folder."""
     if isinstance(source, Mapping):
         document, folder, label = source, Path(), "Settings"
     else:
@@ -60,6 +60,8 @@ def load_config(source: ConfigSource = DEFAULT_PATH) -> Config:
                 "or name another with --config."
             )
         document, folder, label = read_yaml(path), path.parent, str(path)
+    if only:
+        document = {key: value for key, value in document.items() if key in only}
     environment = Environment(folder)
     for key, value in document.items():
         if key not in ("endpoints", *_SERVING) and (missing := environment.unset(value)):

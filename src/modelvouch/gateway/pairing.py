@@ -57,6 +57,11 @@ class _Leg:
         cut_off = "banned" in self.call.flags
         return self.done.done() and self.outcomes == ["abandoned"] and not cut_off
 
+    def read(self) -> Reply | None:
+        """Its reply, unless another endpoint gave that."""
+        own = self.call.attempts and self.call.attempts[-1].endpoint == self.endpoint
+        return self.kept.reply() if own else None
+
     def seconds(self, patience: float) -> float | None:
         """At least, for one that timed out or is overdue. None if it failed in another way."""
         if not self.failed:
@@ -134,7 +139,10 @@ class Pairing:
         await asyncio.wait([each.done for each in legs], timeout=self._standing.patience)
         if not self._says_nothing(copy):
             report(self._speed(legs))
-        await asyncio.wait([each.done for each in legs])
+        await asyncio.wait([legs[1].done])
+        if not legs[0].done.done():  # An overdue reference cannot excuse what the candidate said.
+            await self._look_for_a_leak(legs[1])
+            await asyncio.wait([legs[0].done])
         if self._says_nothing(copy) or self._live.was_abandoned:
             sides, agreement, leaks = None, None, False
         elif self._live.call.size + copy.kept.size + self._live.kept.size > _SHORT_BYTES:
@@ -142,11 +150,26 @@ class Pairing:
         else:
             sides, agreement, leaks = self._judge(legs)
         if leaks:
-            report(Leak(epoch=epoch, rollout=self._standing.id, request_id=copy.call.ids.request))
+            self._report_leak()
         cost = spent_on(copy.call)
         if sides:
             cost += await self._keep_and_weigh(legs, sides, leaks=leaks)
         report(Outcome(epoch=epoch, cost=cost, session=session, sides=sides, agreement=agreement))
+
+    async def _look_for_a_leak(self, candidate: _Leg) -> None:
+        if not candidate.was_abandoned and (reply := candidate.read()):
+            detector, known = (
+                self._generation.setup.policy.detector,
+                strings_in(self._live.call.body),
+            )
+            if (await asyncio.to_thread(inspect_reply, detector, reply_text(reply), known)).leaks:
+                self._report_leak()
+
+    def _report_leak(self) -> None:
+        standing, request = self._standing, self._live.call.ids.request
+        self._worker.steering.report(
+            Leak(epoch=standing.epoch, rollout=standing.id, request_id=request)
+        )
 
     def _says_nothing(self, copy: _Leg) -> bool:
         """A copy that was shed, or that cannot fit, is the gateway's doing."""
@@ -187,7 +210,7 @@ class Pairing:
         for leg in legs:
             side = Side(errors=leg.failed, timeouts="timeout" in leg.outcomes)
             last = leg.call.attempts[-1] if leg.call.attempts else None
-            leg.reply = leg.kept.reply() if last and last.endpoint == leg.endpoint else None
+            leg.reply = leg.read()
             if leg.reply and last:
                 text, tools = reply_text(leg.reply), _tools_of(leg.call)
                 side.pii, leaks = inspect_reply(detector, text, strings_in(known))

@@ -146,8 +146,10 @@ def _identify(text: str, start: int, end: int, groups: list[str], label: str) ->
         return "NATIONAL_ID", True
     if digits[-1] == "X":
         return ("NATIONAL_ID", False) if len(groups[0]) > 5 else None
-    if len(groups) == 2 and "." in value:
-        return None
+    if len(groups) == 2 and "." in value:  # a decimal, or an item of a list: 2.13812345678
+        listed = len(groups[0]) <= 2 or _MOBILE.fullmatch(groups[0])
+        in_chinese = _HAN.search(text, max(0, start - 80), end + 80)
+        return ("PHONE", False) if listed and _MOBILE.fullmatch(groups[1]) and in_chinese else None
     if _MOBILE.fullmatch(digits) and not _NORTH_AMERICAN.fullmatch(value):
         if len(digits) > 11:
             return "PHONE", True

@@ -15,6 +15,8 @@ PLACEHOLDER = re.compile(r"\[[A-Z_]+_[0-9]+\]")
 # Ids, media and signed thinking must arrive as they are.
 _VERBATIM = {"model", "role", "type", "id", "tool_call_id", "thinking_blocks"}
 _VERBATIM |= {"image_url", "input_audio", "file"}
+_PROSE = ("content", "text", "texts", "arguments")
+_SHORT_VALUE = 40
 _JSON_SCALAR = re.compile(r'"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.eE+-]*+')
 
 
@@ -89,7 +91,10 @@ class Redaction:
         if isinstance(node, str):
             if _is_json(node) if key == "arguments" else _is_escaped_json(node):
                 return _JSON_SCALAR.sub(self._json_scalar, node)
-            return self._text(node)
+            # The name of a field with a short value is its label, as in {"ssn": …}.
+            is_labelled = len(node) <= _SHORT_VALUE and key not in _PROSE
+            label = f'"{key[-_SHORT_VALUE:]}": ' * is_labelled
+            return self._text(label + node, len(label))
         if isinstance(node, dict):
             return {k: v if k in _VERBATIM else self._walk(v, k) for k, v in node.items()}
         return [self._walk(each, key) for each in node] if isinstance(node, list) else node

@@ -83,7 +83,9 @@ class Operator:
         """With a changed plan, it starts again from the first stage."""
         plan = self.plan or make_plan(self.config)
         with self.database.transaction() as connection:
-            changed = plan.changes_from(read_standing(connection))
+            before = read_standing(connection)
+        # A change that has been undone since has still cost the evidence.
+        changed = before.phase is Phase.PAUSED and (plan.changes_from(before) or not before.epoch)
         results = requirements.gather(self.config, plan, self.database) if changed else []
         with self._ledger() as ledger:
             ledger.check(Event.RESUME)

@@ -86,7 +86,7 @@ def unsettled(readings: list[Reading]) -> list[Reading]:
 
 def _leaks(evidence: Evidence) -> Reading:
     """It can only roll back, and does so at once."""
-    judged = max((each.pairs for each in evidence.tracks.values()), default=0)
+    judged = int(evidence.agreement[1])  # pairs whose replies were both read
     verdict = Verdict.PASS if judged else Verdict.INCONCLUSIVE
     reading = Reading(
         name="leaks", verdict=verdict, reference=0, candidate=0, margin=0, samples=judged

@@ -26,8 +26,8 @@ async def test_after(): assert await asyncio.sleep(0, "done") == "done"
 def run_tests(folder, modules, **environment):
     checkout = folder / "checkout"
     shutil.copytree(ROOT / "benchmarks/engine", checkout / "benchmarks/engine")
-    (checkout / "tests").mkdir()
-    for name in ("pyproject.toml", "tests/conftest.py"):
+    (checkout / "tests/store").mkdir(parents=True)
+    for name in ("pyproject.toml", "tests/conftest.py", "tests/store/postgresql.py"):
         shutil.copy(ROOT / name, checkout / name)
     (checkout / "tests/fixtures.py").touch()
     for number, source in enumerate(modules):

@@ -34,7 +34,8 @@ async def drill(name: str, seed: int) -> float:
         await asyncio.sleep(
             random.lognormvariate(math.log(_MEDIAN), _SPREAD) + FAULTS[name][0] * is_faulty
         )
-        if leaks := is_faulty and name == "A leak":
+        is_copy = request.headers.get("x-modelvouch-mode") == "shadow"  # and not a health check
+        if leaks := is_faulty and is_copy and name == "A leak":
             first_leak.append(time.monotonic())
         return web.json_response(text=REPLY.replace("It left", "Call 13812345678.", int(leaks)))
 

@@ -77,5 +77,7 @@ class Traffic:
                 else Side(pii=a, refusals=b, cost=c, tokens=1, tool_calls=False, bias=False)
                 for error, a, b, c in zip(failed, *rest, strict=True)
             ]
-            seen += [(at, speed)] + [(at, Outcome(**named, sides=sides))] * (not fault.hangs)
+            seen += [(at, speed)] + [(at, Outcome(**named, sides=sides, agreement=1.0))] * (
+                not fault.hangs
+            )
         return seen

@@ -48,7 +48,36 @@ PLAIN_REQUEST = {
     "n": 1,
 }
 
+ITEMS = [
+    {
+        "type": "reasoning",
+        "id": "rs_1",
+        "summary": [{"type": "summary_text", "text": "Hm"}],
+        "encrypted_content": "ZQ==",
+    },
+    {
+        "type": "message",
+        "id": "msg_1",
+        "role": "assistant",
+        "content": [{"type": "output_text", "text": "a", "logprobs": [TOKEN]}],
+    },
+    {"type": "function_call", "id": "fc_1", "call_id": "c1", **CALL["function"]},
+]
+
 REPLIES = {
+    "responses": {
+        "id": "resp_1",
+        "object": "response",
+        "model": "m",
+        "status": "completed",
+        "error": None,
+        "output": ITEMS,
+        "usage": {
+            "input_tokens": 9,
+            "input_tokens_details": {"cached_tokens": 2},
+            "output_tokens": 3,
+        },
+    },
     "openai": {
         "model": "m",
         "provider": "Host",
@@ -99,7 +128,23 @@ def _block(index, block, *deltas):
     ]
 
 
+def _item(index, name, delta):
+    item, place = ITEMS[index], {"output_index": index}
+    return [
+        {"type": "response.output_item.added", **place, "item": item},
+        {"type": f"response.{name}.delta", **place, "item_id": item["id"], "delta": delta},
+        {"type": "response.output_item.done", **place, "item": item},
+    ]
+
+
 STREAMS = {
+    "responses": [
+        {"type": "response.created", "response": {"id": "resp_1", "model": "m", "output": []}},
+        *_item(0, "reasoning_summary_text", "Hm"),
+        *_item(1, "output_text", "a"),
+        *_item(2, "function_call_arguments", CALL["function"]["arguments"]),
+        {"type": "response.completed", "sequence_number": 10, "response": REPLIES["responses"]},
+    ],
     "openai": [
         _chunk(delta={"role": "assistant", "reasoning_content": "Hm"}),
         _chunk(delta={"content": "a"}),

@@ -21,6 +21,7 @@ from modelvouch.wire.protocols.anthropic.stream import AnthropicRelay
 from modelvouch.wire.protocols.completions import request as to_plain
 from modelvouch.wire.protocols.openai.stream import as_chunks
 from modelvouch.wire.protocols.registry import PROTOCOLS
+from modelvouch.wire.protocols.responses import request as to_responses
 from modelvouch.wire.replies import read_reply, reject
 from tests.fuzzing import CUTS, each_mutation, garbled, mutated, pieces, written
 from tests.gateway.test_anthropic import events_of
@@ -150,7 +151,8 @@ def test_an_anthropic_reply_means_the_same_whole_streamed_and_translated(blocks,
 
 
 @pytest.mark.parametrize(
-    ("protocol", "sample"), [(to_anthropic, REQUEST), (to_plain, PLAIN_REQUEST)]
+    ("protocol", "sample"),
+    [(to_anthropic, REQUEST), (to_responses, REQUEST), (to_plain, PLAIN_REQUEST)],
 )
 @given(st.data())
 def test_any_request_is_refused_or_translated_and_left_as_it_was(protocol, sample, data):
@@ -178,6 +180,10 @@ def test_no_single_change_breaks_any_of_that():
         for data in (streamed(each).encode() for each in each_mutation(STREAMS[protocol])):
             check_outcome(read(protocol, data))
             assert relayed(protocol, pieces(data, [0.5])) == relayed(protocol, [data])
-    for protocol, sample in ((to_anthropic, REQUEST), (to_plain, PLAIN_REQUEST)):
+    for protocol, sample in (
+        (to_anthropic, REQUEST),
+        (to_responses, REQUEST),
+        (to_plain, PLAIN_REQUEST),
+    ):
         for each in each_mutation(sample):
             check_request(protocol, written(each).encode())

@@ -98,7 +98,7 @@ def audit(
         Text,
         Option(
             metavar="NAME",
-            help="The reference's protocol: openai (the default), anthropic or completions.",
+            help="The reference's: openai (the default), responses, anthropic or completions.",
         ),
     ] = None,
     candidate_protocol: Annotated[

@@ -109,6 +109,8 @@ class GatewaySettings(Settings):
     """Model names that clients send, and the endpoint that is to answer each."""
     fallback: EndpointName | None = None
     """The endpoint of last resort."""
+    passthrough: EndpointName | None = None
+    """The endpoint for other paths under /v1/, and for models that nothing here names."""
     keys: _ClientKeys = Field(default_factory=dict)
     """Clients' keys, as a list or by name, of 8 characters or more."""
     admin_token: OwnKey | None = None

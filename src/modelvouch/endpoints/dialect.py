@@ -38,13 +38,17 @@ class Dialect:
         neutral = {} if request.as_sent else self.profile.neutral_body
         model = (request.http and request.http.model) or endpoint.model
         body = {**neutral, **protocol.encode(self._reduced(request), model)}
-        if not protocol.required_limit:
+        if protocol.optional_limit:
+            if request.unlimited:
+                body.pop(protocol.optional_limit, None)
+        elif not protocol.required_limit:
             limit = body.pop("max_tokens")
             if not (request.unlimited or endpoint.extra_body.keys() & LIMIT_FIELDS):
                 body[limit_field(self.profile.max_tokens_field, self.lacking)] = limit
         for name in body.keys() & protocol.logprob_counts if self.fewer_logprobs else ():
             body[name] = min(body[name], _FEWER_LOGPROBS)
-        body |= self._switch(request) | (NO_THINKING if self.must_not_think else {})
+        body |= protocol.thinking_switch(self._switch(request))
+        body |= NO_THINKING if self.must_not_think else {}
         body |= endpoint.extra_body
         routing = body.get("provider", {})
         # What the router drops for a host would look like something that the host ignores.

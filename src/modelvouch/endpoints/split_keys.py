@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from os.path import commonprefix
+from typing import Any
 
 from msgspec.json import encode
 
@@ -10,6 +11,7 @@ from modelvouch.credentials import MASK, Scrubber
 from modelvouch.wire.chat import Body
 from modelvouch.wire.documents import parse
 from modelvouch.wire.filtering import ReplyFilter
+from modelvouch.wire.protocols.clients.filtering import EventFilter
 from modelvouch.wire.texts import texts_in
 
 _HARMLESS = 3  # characters at the start of a key
@@ -102,3 +104,20 @@ class StreamMask:
                 if self._search(holder[key]):
                     return True
         return False
+
+
+class EventMask:
+    """As `StreamMask`, for the parsed events of Messages or Responses."""
+
+    def __init__(self, keys: Keys, kind: type[EventFilter[Any]]) -> None:
+        self._search = keys.whole_or_cut.search
+        self._filter: EventFilter[_KeyFilter] = kind(lambda _: _KeyFilter(keys))
+        self.rest = self._filter.rest
+
+    def event(self, event: Body) -> list[Body]:
+        events = self._filter
+        if events.is_idle and not self._search(events.piece_of(event) or " "):
+            return [event]
+        passed = events.event(event)
+        events.open = {slot: held for slot, held in events.open.items() if held[0].start}
+        return passed

@@ -122,6 +122,22 @@ class Transport:
             allow_redirects=False,
         )
 
+    async def open(
+        self, method: str, path: str, query: str, data: bytes, headers: Mapping[str, str]
+    ) -> aiohttp.ClientResponse:
+        """As `open_chat`, for a path beside it. The endpoint's own query values go first."""
+        url = self._url(self.beside_chat(path))
+        given = list(URL.build(query_string=query, encoded=True).query.items())
+        merged = CIMultiDict(self._headers)
+        merged.pop("Content-Type")
+        return await self._session.request(
+            method,
+            url.extend_query([each for each in given if each[0] not in url.query]),
+            data=_payload(data) if data else None,
+            headers=CIMultiDict({**headers, **merged}),
+            allow_redirects=False,
+        )
+
     def failure_of(self, error: Exception) -> Failure:
         never_connected = isinstance(error, aiohttp.ClientConnectorError)
         kind = FailureKind.UNREACHABLE if never_connected else FailureKind.DISCONNECTED
@@ -129,7 +145,7 @@ class Transport:
 
     def beside_chat(self, path: str) -> str:
         """A relative path starts from the base URL, and an absolute one from the host."""
-        root = re.sub(r"/((chat/)?completions|messages)/?$", "", self.chat_path)
+        root = re.sub(r"/((chat/)?completions|messages|responses)/?$", "", self.chat_path)
         return posixpath.join(root or "/", path)
 
     def _url(self, path: str) -> URL:

@@ -21,7 +21,11 @@ from modelvouch.wire.chat import PrefixStyle
 
 # Both methods are given their prompts, so these are never drawn on.
 PROMPTS = open_prompts(None, 0)
-_DEFAULT_PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
+_DEFAULT_PATHS = {
+    "openai": "/v1/chat/completions",
+    "anthropic": "/v1/messages",
+    "responses": "/v1/responses",
+}
 # Without the reference nothing can be scored, so it gets more chances than a vendor.
 _REFERENCE_RETRIES = 4
 

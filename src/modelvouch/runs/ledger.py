@@ -153,8 +153,9 @@ class Ledger:
             self.adapted[sent.endpoint] |= changed & asked
             if request.allow_thinking:
                 self.adapted[sent.endpoint] |= (body.keys() - refused.body) & {"enable_thinking"}
-        is_anthropic = self.start.targets[sent.endpoint].protocol == "anthropic"
-        if is_anthropic and not all(map(str.strip, request.stop)):
+        protocol = self.start.targets[sent.endpoint].protocol
+        loses_a_stop = protocol == "anthropic" and not all(map(str.strip, request.stop))
+        if loses_a_stop or (protocol == "responses" and request.stop):
             self.adapted[sent.endpoint].add("stop")
 
     def _settle(self, sent: Sent, record: AttemptOutcome, reply: Reply | None) -> None:

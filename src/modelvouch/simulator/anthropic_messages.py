@@ -29,7 +29,7 @@ _ERROR_TYPES = {
 
 
 class _AnthropicBlock(msgspec.Struct):
-    type: Literal["text", "tool_use", "tool_result"]
+    type: Literal["text", "tool_use", "tool_result", "thinking"]
     text: str = ""
     content: bodies.Content = ""  # of a tool's result
 

@@ -1,4 +1,4 @@
-"""Request fields that the two protocols share."""
+"""Request fields that the protocols share."""
 
 import re
 from typing import Annotated, Any, Literal, TypeVar

@@ -15,6 +15,7 @@ from modelvouch.simulator.anthropic_messages import AnthropicMessages
 from modelvouch.simulator.exchange import HostRefusal, StreamEvent
 from modelvouch.simulator.host import BaseHost
 from modelvouch.simulator.openai_chat import OpenAIChat, OpenAICompletions
+from modelvouch.simulator.openai_responses import OpenAIResponses
 from modelvouch.simulator.providers.catalogue import PROVIDERS
 from modelvouch.simulator.providers.provider import Provider
 
@@ -71,6 +72,7 @@ def build_app(hosts: Mapping[str, BaseHost], log: deque[ReceivedRequest]) -> web
         app.router.add_post(path, partial(chat, OpenAIChat()))
     app.router.add_post("/v1/completions", partial(chat, OpenAICompletions()))
     app.router.add_post("/v1/messages", partial(chat, AnthropicMessages()))
+    app.router.add_post("/v1/responses", partial(chat, OpenAIResponses()))
     app.router.add_get("/v1/models", models)
     app.on_response_prepare.append(label)
     return app

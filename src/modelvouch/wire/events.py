@@ -3,9 +3,12 @@
 import re
 
 from modelvouch.wire.bounds import MAX_VALUES
+from modelvouch.wire.documents import parse
 
 DONE = b"[DONE]"
 _STARTS_A_STREAM = re.compile(r"\s*(data|event|id|retry)?:")
+_TYPE_FIRST = re.compile(rb'\{\s*"type"\s*:\s*"([\w.]+)"')
+_EVENT_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _BOM = "\ufeff".encode()
 
 
@@ -61,6 +64,18 @@ def _data_of(block: bytes) -> bytes:
 def frame(events: list[bytes]) -> bytes:
     """A line end inside JSON is white space, so each event can go on one line."""
     return b"".join([b"data: %b\n\n" % each.replace(b"\n", b" ") for each in events])
+
+
+def frame_named(events: list[bytes]) -> bytes:
+    """Each under the name of its `type`, by which Anthropic's SDK tells them apart."""
+    return b"".join([b"event: %b\n%b" % (_type_of(each), frame([each])) for each in events])
+
+
+def _type_of(event: bytes) -> bytes:
+    if found := _TYPE_FIRST.match(event):
+        return found[1]
+    kind = str(parse(event).get("type"))
+    return kind.encode() if _EVENT_NAME.fullmatch(kind) else b"message"
 
 
 def is_stream(body: str) -> bool:

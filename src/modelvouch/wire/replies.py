@@ -63,8 +63,8 @@ def _read_stream(
         return Failure(FailureKind.MALFORMED, f"HTTP {status}, in a stream: {summarise(problem)}")
     if events and events[-1].rstrip() == DONE:
         return replace(reply, stream_end=DONE.decode())
-    if protocol.last_event and chunks and chunks[-1].get("type") == protocol.last_event:
-        return replace(reply, stream_end=protocol.last_event)
+    if chunks and chunks[-1].get("type") in protocol.last_events:
+        return replace(reply, stream_end=chunks[-1]["type"])
     return replace(reply, stream_end="")
 
 

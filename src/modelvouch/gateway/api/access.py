@@ -53,7 +53,9 @@ class Access:
             return None
         if name := self._clients.get(_presented(headers)):
             return name
-        raise _unauthorised("one of gateway.keys")
+        if name := self._clients.get(_digest(headers.get("x-api-key", "").strip())):
+            return name
+        raise _unauthorised("one of gateway.keys as `x-api-key`, or")
 
     def check_admin(self, headers: Mapping[str, str]) -> None:
         if _presented(headers) != self._admin:

@@ -10,27 +10,36 @@ from aiohttp import web
 
 from modelvouch.gateway.api.access import Access
 from modelvouch.gateway.api.connection import ClientConnection, Load, overloaded
+from modelvouch.gateway.api.native_apis import NativeApi, feature_headers
 from modelvouch.gateway.api.protocol import Api
 from modelvouch.gateway.proxy.accounting import ids_of
-from modelvouch.gateway.proxy.call import Call, Ids
+from modelvouch.gateway.proxy.call import Call, Ids, label
 from modelvouch.gateway.proxy.dispatch import Dispatch
 from modelvouch.gateway.proxy.errors import GatewayError
-from modelvouch.gateway.proxy.guard_filter import GuardFilter, ReplyWithheld, refuse, screen
+from modelvouch.gateway.proxy.guard_filter import (
+    GuardFilter,
+    NativeGuardFilter,
+    ReplyWithheld,
+    refuse,
+    screen,
+    take_pins,
+)
 from modelvouch.gateway.proxy.offloading import run_sized
 from modelvouch.gateway.proxy.proxy import ActiveConfig, Proxy
 from modelvouch.gateway.proxy.sinks import ClientDisconnected, ReplyBuffer, Sink, TeeSink
 from modelvouch.gateway.proxy.stored_replies import make_sample
 from modelvouch.gateway.rollouts.runtime import RolloutRuntime
 from modelvouch.gateway.rollouts.split import RoutingDecision
-from modelvouch.guard.pins import Pins
 from modelvouch.store.replies import ReplySample
 from modelvouch.telemetry.logs import log, log_bug
+from modelvouch.wire.protocols.native_request import NativeRequest
 
 if TYPE_CHECKING:
     from modelvouch.telemetry.traces import Tracer
 
 _HUNG_UP = 499  # nginx's status for it
 _QUICK_TO_PARSE_BYTES = 2**21
+_MOST_CHAINING = 10_000
 
 
 @dataclass(slots=True)
@@ -56,6 +65,8 @@ class ModelHandler:
     ) -> None:
         self._proxy, self._rollout, self._access = proxy, rollout, access
         self._load, self._tracer, self._metrics = load, tracer, proxy.accounting.metrics
+        # Clients that have named an earlier reply, each with the model that it asked for.
+        self._chaining: set[tuple[str | None, str]] = set()
 
     async def handle(self, api: Api, http: web.BaseRequest) -> web.StreamResponse:
         config, ids, status = self._proxy.config, Ids.from_headers(http.headers), _HUNG_UP
@@ -84,8 +95,7 @@ class ModelHandler:
             if policy.redacts or policy.strict:
                 await self._send_guarded(request, call, decision)
             else:  # The conversation may have begun while the guard was on.
-                taking = partial(Pins().take_from, call.body["messages"])
-                await run_sized(call.size, taking, _QUICK_TO_PARSE_BYTES)
+                await run_sized(call.size, partial(take_pins, call), _QUICK_TO_PARSE_BYTES)
                 await self._send(call, decision, request.client, request.config)
         except GatewayError as error:
             return error
@@ -105,10 +115,21 @@ class ModelHandler:
         data = await request.client.read()
         reading = partial(request.api.read, data, ids, limits)
         call = await run_sized(len(data), reading, _QUICK_TO_PARSE_BYTES)
+        if call.native and isinstance(api := request.api, NativeApi):
+            call.native.headers = feature_headers(request.http.headers, [api.feature_header])
+            request.config.routing.place(call.native)
+            self._note_chaining(call.native, (ids.client, label(call.model)))
         if self._tracer:
             call.trace = self._tracer.serving(f"POST {request.http.path}", ids.traceparent)
             ids.traceparent = call.trace.traceparent
         return call
+
+    def _note_chaining(self, native: NativeRequest, sender: tuple[str | None, str]) -> None:
+        """A first turn does not show that the next will name its reply. Its sender's habit does."""
+        if native.state.needs and len(self._chaining) < _MOST_CHAINING:
+            self._chaining.add(sender)
+        elif native.protocol == "responses" and native.body.get("store") is not False:
+            native.state.is_stored |= sender in self._chaining
 
     async def _send_guarded(
         self, request: _Incoming, call: Call, decision: RoutingDecision
@@ -120,12 +141,13 @@ class ModelHandler:
             client.head({"x-route-rule": "refused"})
             await refuse(call, client, policy, self._proxy.clock.now().timestamp())
             return
-        for kind, count in redaction.kinds.items():
-            self._metrics.redacted.labels(kind).inc(count)
+        for name, count in redaction.kinds.items():
+            self._metrics.redacted.labels(name).inc(count)
         if not (redaction.has_placeholders or policy.strict):
             await self._send(call, decision, client, config)
             return
-        guarded = GuardFilter(client, call, request.api.texts(call), policy, redaction)
+        kind = NativeGuardFilter if call.native else GuardFilter
+        guarded = kind(client, call, request.api.texts(call), policy, redaction)
         with suppress(ReplyWithheld):
             await self._send(call, decision, guarded, config)
             await guarded.finish()
@@ -144,6 +166,7 @@ class ModelHandler:
             await dispatch.run(decision.routes, decision.fallbacks)
             return
         tee = dispatch.sink = TeeSink(sink)
+        tee.protocol = call.native.protocol if call.native else tee.protocol
         reply = tee.kept = ReplyBuffer(setup.policy.detector) if is_sampled else None
         with self._rollout.observe(call, decision, tee) as may_use:
             dispatch.may_use = may_use

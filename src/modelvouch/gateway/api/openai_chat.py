@@ -63,11 +63,14 @@ class ChatApi:
         return frame([self.error(error) if error else DONE])
 
     def error(self, error: GatewayError) -> bytes:
-        general = "server_error" if error.status >= 500 else "invalid_request_error"
-        fields = {
-            "message": str(error).encode(errors="replace").decode(),
-            "type": _TYPES.get(error.status, general),
-            "param": error.param,
-            "code": error.code,
-        }
-        return msgspec.json.encode({"error": fields})
+        return msgspec.json.encode({"error": error_fields(error)})
+
+
+def error_fields(error: GatewayError) -> Body:
+    general = "server_error" if error.status >= 500 else "invalid_request_error"
+    return {
+        "message": str(error).encode(errors="replace").decode(),
+        "type": _TYPES.get(error.status, general),
+        "param": error.param,
+        "code": error.code,
+    }

@@ -1,7 +1,7 @@
-"""What an inbound protocol must provide. Nothing else in the gateway knows which one is spoken.
+"""What an inbound protocol must provide.
 
-Inside the gateway, requests and replies have the form of OpenAI's chat completions. So routing,
-the guard and rollouts work on any protocol that can be translated to that form and back.
+Routing and rollouts read every request and reply as OpenAI's chat completions. What is sent stays
+in the client's protocol, unless the endpoint speaks another.
 """
 
 import re

@@ -12,6 +12,7 @@ from modelvouch.gateway.api.connection import json_response
 from modelvouch.gateway.api.dashboard import Dashboard
 from modelvouch.gateway.api.feedback import FeedbackHandler
 from modelvouch.gateway.api.handler import ModelHandler
+from modelvouch.gateway.api.native_apis import MessagesApi, ResponsesApi
 from modelvouch.gateway.api.openai_chat import ChatApi
 from modelvouch.gateway.api.protocol import Api
 from modelvouch.gateway.proxy.call import Ids, label
@@ -22,7 +23,11 @@ from modelvouch.rollout.actions import ACTIONS
 from modelvouch.rollout.status import EXPORTED_SAMPLES
 
 _CHAT, _MODELS = "/v1/chat/completions", "/v1/models"
-APIS: dict[str, Callable[[], Api]] = {_CHAT: ChatApi}
+APIS: dict[str, Callable[[], Api]] = {
+    _CHAT: ChatApi,
+    "/v1/messages": MessagesApi,
+    "/v1/responses": ResponsesApi,
+}
 _Check = Callable[[Mapping[str, str]], object]  # raises if these headers give no access
 _Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 

@@ -10,15 +10,14 @@ from aiohttp import ClientResponse
 
 from modelvouch.clock import Clock
 from modelvouch.endpoints.retrying import RetryHints
-from modelvouch.endpoints.split_keys import StreamMask
 from modelvouch.endpoints.transport import NETWORK_ERRORS
 from modelvouch.gateway.proxy.call import Call, label
+from modelvouch.gateway.proxy.native.carrier import carrier_for
 from modelvouch.gateway.proxy.sinks import ClientDisconnected, Sink
 from modelvouch.gateway.proxy.upstream import Upstream
 from modelvouch.store.recording import AttemptRecord
 from modelvouch.wire.events import EventParser, EventTooLarge
 from modelvouch.wire.failures import Broken, Failure, FailureKind, classify
-from modelvouch.wire.protocols.openai.stream import as_chunks
 from modelvouch.wire.protocols.registry import PROTOCOLS
 from modelvouch.wire.quotes import Wording
 from modelvouch.wire.replies import read_reply
@@ -46,12 +45,14 @@ class UpstreamAttempt:
         self.error_code: str | None = None
         self.error_param: str | None = None
         self.problem: str | None = None  # what went wrong, with none of the endpoint's words
+        created = int(record.started.timestamp())
         self.relay = PROTOCOLS[upstream.endpoint.protocol].relay(
-            wants_usage=call.wants_usage, created=int(record.started.timestamp())
+            wants_usage=call.wants_usage, created=created
         )
-        self.relay.choices = n if isinstance(n := call.body.get("n"), int) else 1
-        self._mask = StreamMask(upstream.keys)
-        self.relay.rewrite = self._mask.chunk
+        self.relay.choices = (
+            n if not call.native and isinstance(n := call.body.get("n"), int) else 1
+        )
+        self._carrier = carrier_for(call, upstream, self.relay, sink, created)
         self.reply_bytes = 0
         self._call, self._upstream, self._sink, self._clock = call, upstream, sink, clock
         self._loop = asyncio.get_running_loop()
@@ -75,7 +76,7 @@ class UpstreamAttempt:
                 await self._take(response, timer, streams)
             return None
         except Broken as broken:
-            failure = broken.given(Wording(self._call.body))
+            failure = broken.given(Wording(self._call.written))
             failure = Failure(failure.kind, transport.scrub(failure.detail))
         except TimeoutError:
             if self._writing:
@@ -94,9 +95,11 @@ class UpstreamAttempt:
         lost_little = failure.kind in (FailureKind.TIMEOUT, FailureKind.DISCONNECTED)
         if lost_little and self.relay.is_complete:
             self.record.outcome = "ok"
+            if last := self._carrier.end():
+                await self._send(last)
             return None
         self.record.outcome = failure.kind.value
-        if self._sink.started and (held := self._mask.rest()):
+        if self._sink.started and (held := self._carrier.rest()):
             await self._send(held)
         return failure
 
@@ -118,19 +121,13 @@ class UpstreamAttempt:
             await self._relay(response, timer)
             record.outcome = "ok"
             return
-        reply = self._whole(await self._read(response))
-        events = as_chunks(reply, wants_usage=self._call.wants_usage) if self._call.stream else []
+        reply = self._carrier.whole(self._upstream.without_keys(await self._read(response)))
+        events = self._carrier.as_events(reply) if self._call.stream else []
         record.outcome, record.seconds = "ok", self._elapsed
         if self._call.stream:
             record.first_chunk_seconds = record.seconds
         timer.reschedule(None)  # The sink keeps its own time.
         await (self._sink.chunks(events) if self._call.stream else self._sink.whole(reply))
-
-    def _whole(self, data: bytes) -> bytes:
-        masked = self._upstream.without_keys(data)
-        reply = self.relay.whole(masked)
-        # Translating joins a reply's texts, and so perhaps the halves of a key.
-        return reply if reply is masked else self._upstream.without_keys(reply)
 
     async def _read(self, response: ClientResponse) -> bytes:
         pieces = []
@@ -157,7 +154,7 @@ class UpstreamAttempt:
             self.error_code, self.error_param = (
                 label(e) if isinstance(e, str) else None for e in (error.code, error.param)
             )
-        asked = Wording(self._call.body)
+        asked = Wording(self._call.written)
         outcome = read_reply("openai", response.status, text, asked=asked)
         return outcome if isinstance(outcome, Failure) else classify(response.status, text, asked)
 
@@ -175,7 +172,7 @@ class UpstreamAttempt:
                 events = parser.feed(data)
                 for event in events + parser.close() if response.content.at_eof() else events:
                     if not relay.ended:
-                        ready += relay.event(self._upstream.without_keys(event))
+                        ready += self._carrier.event(self._upstream.without_keys(event))
             except EventTooLarge:
                 detail = f"an event over max_event_bytes, {endpoint.max_event_bytes}"
                 raise Broken(self._failure(FailureKind.MALFORMED, detail)) from None
@@ -183,18 +180,18 @@ class UpstreamAttempt:
                 if self._sink.started and ready:
                     await self._send(ready)
                 raise
+            if relay.pieces > pieces:  # Keep-alives and empty chunks are not progress.
+                timer.reschedule(min(self._loop.time() + endpoint.idle_timeout, latest))
             if ready and relay.has_spoken:
                 if self.record.first_chunk_seconds is None:
                     self.record.first_chunk_seconds = self._elapsed
-                if relay.pieces > pieces:  # Keep-alives and empty chunks are not progress.
-                    timer.reschedule(min(self._loop.time() + endpoint.idle_timeout, latest))
                 await self._send(ready)
                 ready = []
         if not relay.is_complete:
             detail = "its stream ended with no finish reason or terminator"
             raise Broken(self._failure(FailureKind.DISCONNECTED, detail))
-        if held := self._mask.rest():
-            await self._send(held)
+        if last := self._carrier.end():
+            await self._send(last)
         if not response.content.at_eof():  # A connection is reused only if it is read to its end.
             with suppress(TimeoutError):
                 async with asyncio.timeout(_SECONDS_FOR_THE_LAST_BYTES):

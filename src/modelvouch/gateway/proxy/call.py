@@ -12,8 +12,10 @@ from urllib.parse import quote
 import msgspec
 
 from modelvouch.endpoints.breaker import Source
+from modelvouch.guard.pins import Pins
 from modelvouch.store.recording import AttemptRecord
 from modelvouch.wire.chat import Body
+from modelvouch.wire.protocols.native_request import NativeRequest
 
 if TYPE_CHECKING:
     from modelvouch.telemetry.traces import Trace
@@ -86,6 +88,8 @@ class Call:
     body: Body  # as OpenAI's chat completions has it, whatever the client speaks
     size: int  # in bytes, as JSON
     ids: Ids
+    native: NativeRequest | None = None  # as it is written, if that is in another protocol
+    pins: Pins | None = None  # the guard's notes, once they have been taken out of it
     mode: str = "live"
     stream: bool = False
     wants_usage: bool = False
@@ -97,6 +101,21 @@ class Call:
     unfit_for: tuple[str, ...] = ()  # endpoints that lack something that it asks for
     has_our_limit: bool = False  # of tokens, which its author did not ask for
     was_cancelled: bool = False  # on one of its routes
+
+    def again(self, mode: str) -> "Call":
+        """The same request, for a call of the gateway's own."""
+        if self.native:
+            return NativeCall(self.native, size=self.size, ids=self.ids, mode=mode)
+        return Call(body=self.body, size=self.size, ids=self.ids, mode=mode, stream=self.stream)
+
+    @property
+    def written(self) -> Body:
+        """In its own protocol, so with no need to translate it."""
+        return self.native.body if self.native else self.body
+
+    @property
+    def model(self) -> str:
+        return str(self.written["model"])
 
     def flag(self, name: str) -> None:
         self.flags = f"{self.flags} {name}".lstrip()
@@ -124,4 +143,33 @@ class Call:
     @property
     def max_tokens(self) -> int:
         """0 if it sets no limit."""
+        if self.native:
+            return self.native.body.get(self.native.spoken.limit) or 0
         return max(0, self.body.get("max_completion_tokens") or self.body.get("max_tokens") or 0)
+
+
+class NativeCall(Call):
+    """In Messages or Responses. It is translated only if something reads its `body`."""
+
+    def __init__(
+        self,
+        native: NativeRequest,
+        *,
+        size: int,
+        ids: Ids,
+        mode: str = "live",
+        pins: Pins | None = None,
+    ) -> None:
+        stream = bool(native.body.get("stream"))
+        super().__init__(
+            body={}, size=size, ids=ids, native=native, pins=pins, mode=mode, stream=stream
+        )
+
+    @property
+    def body(self) -> Body:
+        assert self.native
+        return self.native.as_chat
+
+    @body.setter
+    def body(self, body: Body) -> None:
+        assert not body, "change `native` instead"

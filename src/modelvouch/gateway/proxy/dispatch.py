@@ -140,7 +140,7 @@ class Dispatch:
             # A 403 can be moderation in unknown words, unless the health check gets one too.
             is_forbidden = failure.kind is FailureKind.FORBIDDEN
             is_blocked = failure.kind is FailureKind.FILTERED or (is_forbidden and upstream.healthy)
-            if self.sink.started or is_blocked:
+            if self.sink.started or is_blocked or _may_have_acted(self.call, attempt, failure):
                 raise error
             if failure.is_a_refusal and not is_forbidden:
                 self._rejection = error
@@ -174,6 +174,9 @@ class Dispatch:
         keys, is_forbidden = upstream.endpoint.secrets(), failure.kind is FailureKind.FORBIDDEN
         detail = without_account(failure.detail, keys, is_about_access=is_forbidden)
         failure = Failure(failure.kind, detail)
+        if _lacks_the_model(upstream, failure):
+            message = f"There is no model {label(self.call.model)!r}, here or at {name!r}."
+            return GatewayError(404, "model_not_found", message, param="model")
         error = upstream_error(name, failure, attempt.hints.after_seconds, retried=retried)
         if failure.kind is FailureKind.REFUSED:
             error.code, error.param = attempt.error_code or error.code, attempt.error_param
@@ -225,6 +228,8 @@ class Dispatch:
         headers = {"x-request-id": call.ids.request}
         if parent := trace.traceparent if trace else call.ids.traceparent:
             headers["traceparent"] = parent
+        if call.native and call.native.protocol == upstream.endpoint.protocol:
+            headers |= call.native.headers
         if call.mode != "live":
             headers["x-modelvouch-mode"] = call.mode
         failure = None
@@ -248,7 +253,7 @@ class Dispatch:
                 upstream.time(record.first_chunk_seconds or record.seconds, stream=stream)
         elif failure and (failure.is_a_refusal or failure.is_about_the_prompt):
             upstream.breaker.succeeded()
-        elif failure:
+        elif failure and not _lacks_the_model(upstream, failure):
             # Failing fast must not look like speed.
             upstream.time(max(record.seconds, upstream.endpoint.timeout / 4), stream=stream)
             if (pause := attempt.hints.after_seconds) and failure.kind is FailureKind.RATE_LIMITED:
@@ -258,6 +263,22 @@ class Dispatch:
                     failure.kind is FailureKind.UNREACHABLE or record.status in _STATUSES_FOR_ALL
                 )
                 upstream.breaker.failed(self.call.source, for_all=for_all)
+
+
+def _may_have_acted(call: Call, attempt: UpstreamAttempt, failure: Failure) -> bool:
+    """Whether a hosted tool may have run, whose side effects another attempt would repeat."""
+    if not (call.native and call.native.state.is_hosted):
+        return False
+    was_turned_away = 300 <= (attempt.record.status or 0) < 500 or attempt.record.status in (
+        503,
+        529,
+    )
+    return not (was_turned_away or failure.kind is FailureKind.UNREACHABLE)
+
+
+def _lacks_the_model(upstream: Upstream, failure: Failure) -> bool:
+    """Which is the client's mistake, if the endpoint was sent the client's name for it."""
+    return failure.kind is FailureKind.WRONG_URL and not upstream.endpoint.model
 
 
 def _headers(route: Route, changes: Changes) -> dict[str, str]:

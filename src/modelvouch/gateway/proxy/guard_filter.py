@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.json import encode
 
-from modelvouch.gateway.proxy.call import Call
+from modelvouch.gateway.proxy.call import Call, fresh_id
+from modelvouch.gateway.proxy.errors import GatewayError
+from modelvouch.gateway.proxy.native.guard import redacted
 from modelvouch.gateway.proxy.sinks import ForwardingSink, Sink
 from modelvouch.guard.leaks import Known
 from modelvouch.guard.pins import Pins
@@ -13,6 +15,8 @@ from modelvouch.guard.redaction import Redaction, Restorer
 from modelvouch.wire.chat import Body
 from modelvouch.wire.documents import parse
 from modelvouch.wire.filtering import HEAD, ReplyFilter
+from modelvouch.wire.protocols.clients.filtering import ECHO, EventFilter
+from modelvouch.wire.protocols.native_request import NativeRequest
 from modelvouch.wire.protocols.openai.stream import as_chunks
 from modelvouch.wire.texts import TextPath, texts_in
 
@@ -29,17 +33,37 @@ class ReplyWithheld(Exception):
 
 def screen(call: Call, policy: Policy) -> Redaction | None:
     """None if the request is banned. If the policy says so, its body is redacted from now on."""
-    pins = Pins()
-    pins.take_from(call.body["messages"])
-    if policy.bans_request(call.body["messages"]):
+    pins = take_pins(call)
+    if policy.strict and policy.bans_request(call.body["messages"]):
         return None
     redaction = Redaction(policy.detector, pins=pins)
-    if policy.redacts:
+    if policy.redacts and call.native:
+        _require_the_history(call.native)
+        call.native = redacted(call.native, redaction)
+    elif policy.redacts:
         call.body = redaction.body(call.body)
     if redaction.values:
         call.flag("pii_in")
-        call.size = len(encode(call.body))
+        call.size = len(encode(call.written))
     return redaction
+
+
+def take_pins(call: Call) -> Pins:
+    """Takes the guard's notes off the signatures in a request."""
+    if not call.pins:
+        call.pins = Pins()
+        call.pins.take_from(call.body["messages"])
+    return call.pins
+
+
+def _require_the_history(native: NativeRequest) -> None:
+    """Without it, one placeholder could stand for two people."""
+    if name := native.state.needs or ("conversation" if native.body.get("conversation") else ""):
+        message = (
+            f"With guard.pii set to redact, `{name}` cannot refer to turns that the provider "
+            "holds. Send the whole conversation."
+        )
+        raise GatewayError(400, "unsupported_parameter", message, param=name)
 
 
 def _refusal(policy: Policy, key: str) -> Body:
@@ -53,16 +77,22 @@ async def refuse(call: Call, sink: Sink, policy: Policy, created: float) -> None
         "id": f"chatcmpl-{call.ids.request}",
         "object": "chat.completion",
         "created": int(created),
-        "model": call.body["model"],
+        "model": call.model,
         "choices": [_refusal(policy, "message")],
         "usage": dict.fromkeys(("prompt_tokens", "completion_tokens", "total_tokens"), 0),
     }
-    data = encode(reply)
-    await (
-        sink.chunks(as_chunks(data, wants_usage=call.wants_usage))
-        if call.stream
-        else sink.whole(data)
-    )
+    if native := call.native:
+        reply = _as_native(reply, native, created)
+    if not call.stream:
+        await sink.whole(encode(reply))
+    elif native:
+        await sink.chunks(list(map(encode, native.spoken.as_events(reply))))
+    else:
+        await sink.chunks(as_chunks(encode(reply), wants_usage=call.wants_usage))
+
+
+def _as_native(completion: Body, native: NativeRequest, created: float) -> Body:
+    return native.spoken.writer({}, fresh_id(), int(created)).whole(completion, None)
 
 
 class _TextGuard:
@@ -141,16 +171,62 @@ class GuardFilter(ForwardingSink):
                 node |= extras
 
     def _new_guard(self, path: TextPath) -> _TextGuard:
-        screen = Screen(self._policy, self._known) if self._policy.strict else None
+        screen = Screen(self._policy, self._known) if self._policy.strict and path != ECHO else None
         # These are only for sending back: their text is in `reasoning_content` too.
         if not self._redaction or "thinking_blocks" in path:
             return _TextGuard(screen, None)
-        wanted = (self._call.body.get("response_format") or {}).get("type", "text")
-        in_json = path[-1] == "arguments" or (path == ("content",) and wanted != "text")
+        in_json = path[-1] == "arguments" or (path == ("content",) and self._wants_json)
         return _TextGuard(screen, Restorer(self._redaction, in_json=in_json))
+
+    @property
+    def _wants_json(self) -> bool:
+        return bool((self._call.body.get("response_format") or {}).get("type", "text") != "text")
 
     def _with_note(self, signature: str, guards: Mapping[str, _TextGuard]) -> str:
         if not self._redaction:
             return signature
         edits = {key: g.restorer.edits for key, g in guards.items() if g.restorer}
         return signature + self._redaction.note({key: e for key, e in edits.items() if e})
+
+
+class NativeGuardFilter(GuardFilter):
+    """For a client of Messages or Responses."""
+
+    def __init__(
+        self, sink: Sink, call: Call, texts: Iterable[str], policy: Policy, redaction: Redaction
+    ) -> None:
+        super().__init__(sink, call, texts, policy, redaction)
+        assert call.native
+        self._native = call.native
+        self._events: EventFilter[_TextGuard] = call.native.spoken.filter(
+            self._new_guard, self._with_note
+        )
+
+    async def whole(self, data: bytes) -> None:
+        reply = parse(data)
+        try:
+            reply = self._events.whole(reply)
+        except Banned:
+            reply = self._refusal() | {k: reply[k] for k in ("model", "usage") if k in reply}
+        await self._sink.whole(encode(reply))
+
+    async def chunks(self, events: list[bytes]) -> None:
+        guarded: list[Body] = []
+        try:
+            for event in events:
+                guarded += self._events.event(parse(event))
+        except Banned:
+            await self._cut_off(guarded)
+        await self._sink.chunks(list(map(encode, guarded)))
+
+    async def finish(self) -> None:
+        """The last event has released all."""
+
+    async def _cut_off(self, before: list[Body]) -> None:
+        await self._sink.chunks(list(map(encode, before + self._events.cut_off(self._refusal()))))
+        raise ReplyWithheld
+
+    def _refusal(self) -> Body:
+        self._call.flag("banned")
+        completion = {"model": self._call.model, "choices": [_refusal(self._policy, "message")]}
+        return _as_native(completion, self._native, self._call.attempts[-1].started.timestamp())

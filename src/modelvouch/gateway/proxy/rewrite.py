@@ -13,6 +13,7 @@ from modelvouch.endpoints.retrying import (
 )
 from modelvouch.gateway.proxy.call import Call
 from modelvouch.gateway.proxy.config import UpstreamTarget
+from modelvouch.gateway.proxy.native.rewrite import is_relayed, relayed, translated
 from modelvouch.wire.chat import Body, Changes, Untranslatable, instructed
 from modelvouch.wire.failures import Failure
 from modelvouch.wire.protocols.registry import PROTOCOLS
@@ -55,9 +56,12 @@ def adapt(
     call: Call, target: UpstreamTarget, *, max_tokens: int, refused: Set[str]
 ) -> tuple[Body, Changes]:
     """`refused` names what the endpoint has turned down in this call. Raises `Untranslatable`."""
-    endpoint, changes = target.endpoint, Changes()
-    body: Body = as_read(call.body, target, refused) | {"model": endpoint.model}
-    if body.get("response_format") != call.body.get("response_format"):
+    endpoint, changes, lacking = target.endpoint, Changes(), refused | target.unsupported
+    if call.native and is_relayed(call.native, target, lacking):
+        return relayed(call.native, target, max_tokens, lacking)
+    asked = translated(call.native, target, changes) if call.native else call.body
+    body: Body = as_read(asked, target, refused) | {"model": endpoint.model or asked["model"]}
+    if body.get("response_format") != asked.get("response_format"):
         changes.changed.add("response_format")
     if max_tokens:
         given = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
@@ -65,7 +69,6 @@ def adapt(
         body[limit_field(target.max_tokens_field or given, refused)] = max_tokens
         if max_tokens != call.max_tokens:
             changes.changed.add("max_tokens")
-    lacking = refused | target.unsupported
     if call.stream and "stream" not in lacking and "stream_options" not in lacking:
         # Without the endpoint's own counts, the cost would be a guess.
         body["stream_options"] = (body.get("stream_options") or {}) | {"include_usage": True}

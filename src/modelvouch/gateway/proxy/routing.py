@@ -18,6 +18,8 @@ from modelvouch.gateway.proxy.offloading import SHORT_BYTES
 from modelvouch.gateway.proxy.rewrite import JSON_INSTRUCTION, as_read
 from modelvouch.gateway.proxy.sinks import Sink
 from modelvouch.gateway.proxy.upstream import Upstream
+from modelvouch.wire.protocols.clients.state import mark_of
+from modelvouch.wire.protocols.native_request import NativeRequest
 
 _EXPLORE_EVERY = 20
 _FEW_MESSAGES = 32
@@ -92,6 +94,12 @@ class Routing:
         self._direct |= self.aliases
         name = setup.settings.fallback
         self.fallbacks = [Route("fallback", upstreams[name])] if name else []
+        name = setup.settings.passthrough
+        self.passthrough = Route("passthrough", upstreams[name].for_any_model()) if name else None
+        self._readers = {
+            mark_of(name): {other for other in upstreams if upstreams[other].is_twin_of(upstream)}
+            for name, upstream in upstreams.items()
+        }
         self._turns = count(1)
 
     @property
@@ -100,15 +108,43 @@ class Routing:
         groups = (*self._rules, *self.aliases.values(), self.fallbacks)
         return list({route.upstream: None for routes in groups for route in routes})
 
+    def place(self, native: NativeRequest) -> None:
+        """Tell it who holds what. State with no mark is from where the config alone sends it."""
+        model = native.body["model"]
+        routes = (
+            [e for rule in self._rules for e in rule] if model == AUTO else self._direct.get(model)
+        )
+        speaking = (e.upstream for e in routes or filter(None, [self.passthrough]))
+        native.home = next(
+            (e.name for e in speaking if e.endpoint.protocol == native.protocol), None
+        )
+        native.readers = self._readers
+
+    def pinned(self, native: NativeRequest, routes: list[Route]) -> tuple[list[Route], list[Route]]:
+        """The routes that hold its state, and the fallbacks, where it goes without its thinking.
+
+        A request that cannot do without its state has as good as named that endpoint.
+        """
+        state = native.state
+        if not (readers := native.readers_of(state.holder)):
+            return routes, self.fallbacks
+        if not (own := [each for each in routes if each.upstream.name in readers]):
+            holder = next((e for e in readers if mark_of(e) == state.holder), native.home)
+            rule = "direct" if state.needs else "pinned"
+            own = [Route(rule, self.upstreams[holder or min(readers)])]
+        return own, [] if state.needs else [e for e in routes if e not in own] + self.fallbacks
+
     def routes(self, call: Call) -> list[Route]:
-        model = call.body["model"]
+        model = call.model
         if model == AUTO:
             turn = next(self._turns)
             return [route for rule in self._rules for route in _fastest_first(rule, call, turn)]
         if routes := self._direct.get(model):
             return routes
+        if self.passthrough:
+            return [self.passthrough]
         advice = suggest(label(model), [AUTO, *self._direct])
-        message = f"There is no model {label(model)!r}. {advice}"
+        message = f"There is no model {label(model)!r}, and no gateway.passthrough. {advice}"
         raise GatewayError(404, "model_not_found", message, param="model")
 
 
@@ -124,14 +160,17 @@ def _fastest_first(routes: list[Route], call: Call, turn: int) -> list[Route]:
 async def tokens_unless_within(call: Call, target: UpstreamTarget, limit: int) -> int | None:
     """The prompt's length, or None if its size alone shows that it is within the limit."""
     if target.name not in call.counts:
-        body = call.body
+        body, native = call.written, call.native
         # No tokenizer makes more than one token of a byte.
         most = call.size + target.counter.overhead + 4 * len(target.endpoint.system_prompt)
-        most += ATTACHMENT_TOKENS * attachments(body["messages"])
+        most += ATTACHMENT_TOKENS * (
+            native.state.attachments if native else attachments(body["messages"])
+        )
         most += TOOL_PREAMBLE_TOKENS * ("tools" in body)
-        most += len(JSON_INSTRUCTION) * ("response_format" in body)
+        most += len(JSON_INSTRUCTION) * bool(native or "response_format" in body)
         if most <= limit:
             return None
+        body = call.body
         work = partial(target.counter.count, as_read(body, target), max(limit, target.count_to))
         if call.size <= SHORT_BYTES and len(body["messages"]) <= _FEW_MESSAGES:
             call.counts[target.name] = work()

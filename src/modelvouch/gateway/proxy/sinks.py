@@ -42,6 +42,7 @@ class ReplyBuffer:
         self._size_read, self._is_read = 0, False
         self.output_at: float | None = None  # when the latest came, by `perf_counter`
         self._unread: list[bytes] = []
+        self._protocol = "openai"
         self._transcript = Transcript(detector)
         self._reading = Lock()
 
@@ -59,7 +60,8 @@ class ReplyBuffer:
         self.add(events)
         await self.catch_up()
 
-    def add(self, documents: list[bytes]) -> None:
+    def add(self, documents: list[bytes], protocol: str = "openai") -> None:
+        self._protocol = protocol
         self._unread += documents
         self.size += sum(map(len, documents))
         self.output_at = perf_counter()
@@ -83,7 +85,7 @@ class ReplyBuffer:
     def _read(self, *, last: bool) -> None:
         with self._reading:
             unread, self._unread, self._size_read = self._unread, [], self.size
-            self._transcript.add(unread, last=last)
+            self._transcript.add(unread, last=last, protocol=self._protocol)
 
 
 class ForwardingSink:
@@ -107,15 +109,16 @@ class TeeSink(ForwardingSink):
     """Once it is given a `ReplyBuffer`, copies there what passes."""
 
     kept: ReplyBuffer | None = None
+    protocol = "openai"  # the client's
 
     async def whole(self, data: bytes) -> None:
         if self.kept:
-            self.kept.add([data])
+            self.kept.add([data], self.protocol)
         await self._sink.whole(data)
 
     async def chunks(self, events: list[bytes]) -> None:
         if self.kept:
-            self.kept.add(events)
+            self.kept.add(events, self.protocol)
         await self._sink.chunks(events)
         if self.kept:
             await self.kept.catch_up()

@@ -10,6 +10,8 @@ from modelvouch.quality.pair import says_nothing, shows_nothing
 from modelvouch.wire.chat import Body, Reply, ToolCall
 from modelvouch.wire.documents import parse, shaped
 from modelvouch.wire.failures import Broken
+from modelvouch.wire.protocols.openai.stream import Relay
+from modelvouch.wire.protocols.registry import PROTOCOLS
 from modelvouch.wire.texts import TextPath, texts_in
 
 _KEPT_OF_ANSWERS, _KEPT_OF_THE_REST = 2**18, 2**15  # characters
@@ -43,17 +45,18 @@ class Transcript:
         self.has_thought = False
         self.is_cut = False  # `choices` have only the start of their answers
         self._detector = detector
+        self._relay: Relay | None = None  # for a reply in another protocol than chat
         self._choices: dict[int, _ChoiceTexts] = {}
         self._texts: list[_Text] = []
         self._room = {True: _KEPT_OF_ANSWERS, False: _KEPT_OF_THE_REST}  # by `is_answer`
 
-    def add(self, documents: list[bytes], *, last: bool) -> None:
+    def add(self, documents: list[bytes], *, last: bool, protocol: str = "openai") -> None:
         """Chunks of a stream, or a whole reply."""
         for document in documents:
             with suppress(Broken):
-                choices = shaped(parse(document).get("choices") or [], list[Body])
-                for place, choice in enumerate(choices):
-                    self._add_choice(choice, place)
+                for chunk in self._as_chat(parse(document), protocol):
+                    for place, choice in enumerate(shaped(chunk.get("choices") or [], list[Body])):
+                        self._add_choice(choice, place)
         for text in self._texts:
             if text.unsearched:
                 self._search(text, last=last)
@@ -69,6 +72,13 @@ class Transcript:
             return True
         # Sound and images are said, and have no text.
         return not self.is_cut and any(each.text and says_nothing(each) for each in self.choices)
+
+    def _as_chat(self, document: Body, protocol: str) -> list[Body]:
+        if protocol == "openai":
+            return [document]
+        self._relay = self._relay or PROTOCOLS[protocol].relay()
+        is_whole = "content" in document or "output" in document
+        return [self._relay.completion(document)] if is_whole else self._relay.chunks(document)
 
     def _add_choice(self, given: Body, place: int) -> None:
         index = given.get("index")

@@ -4,6 +4,8 @@ import asyncio
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 
 from modelvouch.clock import Clock
 from modelvouch.endpoints.breaker import Breaker
@@ -23,7 +25,7 @@ class Upstream:
         self.name, self.target, self.endpoint = target.name, target, target.endpoint
         self.transport = Transport(self.endpoint, {}, secrets)
         self.pacer = Pacer(self.endpoint.quota, clock)
-        self.breaker = Breaker(self.endpoint.breaker, clock)
+        self.breaker, self._clock = Breaker(self.endpoint.breaker, clock), clock
         self.healthy = True
         self.answered_at = float("-inf")
         self.takes_stream_options = "stream_options" not in target.unsupported
@@ -38,6 +40,28 @@ class Upstream:
         self.keys = Keys(telling(self.endpoint.secrets()), keys)
         # However a key is escaped, its longest run of letters and digits stays as it is.
         self._signs = {max(re.split(rb"[^A-Za-z0-9]", each.encode()), key=len) for each in keys}
+
+    def for_any_model(self) -> "Upstream":
+        """With the same connections, quota and concurrency, and nothing that is of its model."""
+        other, blank = copy(self), {"model": "", "version": "", "system_prompt": ""}
+        other.endpoint = self.endpoint.model_copy(update=blank | {"extra_body": {}})
+        other.target = replace(
+            self.target,
+            endpoint=other.endpoint,
+            max_context=None,
+            max_output=None,
+            unsupported=frozenset(),
+            price=None,
+        )
+        other.breaker, other.latencies = Breaker(self.endpoint.breaker, self._clock), [0.0, 0.0]
+        other.healthy, other.queued = True, 0
+        other.headers = {"x-routed-endpoint": label(self.name)}
+        return other
+
+    def is_twin_of(self, other: "Upstream") -> bool:
+        """Whether they are one model under one account, so that each can read the other's state."""
+        names = ("base_url", "model", "protocol", "api_key", "headers", "served_by")
+        return all(getattr(self.endpoint, e) == getattr(other.endpoint, e) for e in names)
 
     def is_free(self, tokens: int) -> bool:
         return not (self.queued or self._slots.locked() or self.pacer.wait_seconds(tokens) > 0)

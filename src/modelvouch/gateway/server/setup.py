@@ -49,7 +49,7 @@ def make_setup(config: Config) -> Setup:
         )
     rules = _rules(config)
     used = [name for rule in rules for name in rule.to] + [*filter(None, [settings.fallback])]
-    used += settings.aliases.values()
+    used += [*settings.aliases.values(), *filter(None, [settings.passthrough])]
     plan = make_plan(config) if config.settings.rollout else None
     if plan:
         judge = config.settings.eval.bias.judge

@@ -130,7 +130,7 @@ def _blocks_of(message: Message, changes: Changes) -> list[Body]:
     blocks = [each for each in blocks if each["type"] != "text" or each["text"].strip()]
     match message:
         case {"role": "tool", "tool_call_id": str(call)}:
-            result = {"type": "tool_result", "tool_use_id": _id(call)}
+            result = {"type": "tool_result", "tool_use_id": tool_use_id(call)}
             return [result | {"content": _plain(blocks)} if blocks else result]
         case {"role": "assistant"}:
             thoughts = map(_thought, _listed(message.get("thinking_blocks"), "messages"))
@@ -171,11 +171,16 @@ def _call(call: Body) -> Body:
             with suppress(ValueError):
                 check_bounds(text.encode())  # Inside a string, it escaped the body's limits.
                 arguments = msgspec.json.decode(text or "{}", type=dict[str, Any])
-                return {"type": "tool_use", "id": _id(id_), "name": name, "input": arguments}
+                return {
+                    "type": "tool_use",
+                    "id": tool_use_id(id_),
+                    "name": name,
+                    "input": arguments,
+                }
     raise Untranslatable("messages", "a tool call whose arguments are not a JSON object")
 
 
-def _id(text: str) -> str:
+def tool_use_id(text: str) -> str:
     """Other makers' ids can hold characters that Anthropic refuses."""
     return re.sub(r"[^A-Za-z0-9_-]", lambda match: f"_{ord(match[0]):x}", text)
 

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.json import encode
 
 from modelvouch.wire.chat import Body, Reply, Usage
-from modelvouch.wire.documents import checked, shaped
+from modelvouch.wire.documents import shaped
 from modelvouch.wire.protocols.anthropic.reply import (
     THOUGHTS,
     WITHHELD,
@@ -123,29 +123,35 @@ class _EventTranslator:
         return [{**self._head, "object": "chat.completion.chunk", **fields}]
 
 
-class AnthropicRelay(openai.Relay):
+class AnthropicRelay(openai.TranslatingRelay):
     @cached_property
     def _translator(self) -> _EventTranslator:
         return _EventTranslator(self._created)
 
-    def whole(self, data: bytes) -> bytes:
-        document = checked(data)
-        completion = encode(as_completion(document, self._created))
+    def completion(self, document: Body) -> Body:
+        completion = as_completion(document, self._created)
         try:
-            return super().whole(completion)
+            return super().completion(completion)
         finally:  # OpenAI's shape has no place for the writes that are kept for an hour.
             self.usage = _plausible(document.get("usage") or {})
 
-    def event(self, data: bytes) -> list[bytes]:
-        relayed, document = [], checked(data)
-        for chunk in self._translator.chunks(document):
-            relayed += super().event(encode(chunk))
+    def chunks(self, document: Body) -> list[Body]:
+        chunks = super().chunks(document)
         if (kind := document.get("type")) == "message_start":
             self.early_usage = _plausible(self._translator.counts)
         elif kind == "message_delta" and self.usage:
             self.usage = _plausible(self._translator.counts)
         self.ended = self._translator.ended
-        return relayed
+        return chunks
+
+    def is_progress(self, document: Body) -> bool:
+        match document:
+            case {"content_block": {"type": "text"}} | {"delta": {"type": "text_delta"}}:
+                return False
+        return document.get("type") in ("content_block_start", "content_block_delta")
+
+    def _as_chunks(self, document: Body) -> list[Body]:
+        return self._translator.chunks(document)
 
 
 def _plausible(counts: Body) -> Usage | None:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from modelvouch.wire.chat import Body, Reply, ToolCall, Usage, message_text
-from modelvouch.wire.documents import error_inside, malformed, parse, parse_with, shaped
+from modelvouch.wire.documents import checked, error_inside, malformed, parse, parse_with, shaped
 from modelvouch.wire.events import DONE
 from modelvouch.wire.failures import (
     Broken,
@@ -38,9 +38,10 @@ _ENVELOPE = msgspec.json.Decoder(_Envelope, strict=False)
 
 
 class Relay:
-    """Passes one reply to a client byte for byte, noting its usage and how it ends.
+    """Reads one reply as chat completions, noting its usage and how it ends.
 
-    Other protocols extend it to translate first. Raises `Broken` at a failure.
+    `whole` and `event` pass it on byte for byte. `completion` and `chunks` give it parsed, for a
+    client of another protocol. Raises `Broken` at a failure.
     """
 
     def __init__(self, *, wants_usage: bool = True, created: int = 0) -> None:
@@ -69,18 +70,49 @@ class Relay:
         return self.has_spoken and (self.ended or all_finished)
 
     def whole(self, data: bytes) -> bytes:
-        choices = self._note(data)
-        if not choices or choices[0].message is None:
-            raise malformed("it has no message")
-        self.finish_reason = choices[0].finish_reason
+        self._note_whole(self._note(parse_with(data, _ENVELOPE), data))
         return data
+
+    def completion(self, document: Body) -> Body:
+        """`document` has been `checked`, as it has for `chunks`."""
+        completion = self._as_completion(document)
+        self._note_whole(self._note(shaped(completion, _Envelope), completion))
+        return completion
 
     def event(self, data: bytes) -> list[bytes]:
         """The chunks to send on for one event. The terminator is the caller's to send."""
         if data.rstrip() == DONE:
             self.ended = True
             return []
-        choices = self._note(data)
+        choices = self._note(parse_with(data, _ENVELOPE), data)
+        self._note_chunk(choices)
+        # The gateway asks for usage itself, and a client that did not may trip on `choices: []`.
+        if not choices and self._had_usage and not self._wants_usage:
+            return []
+        return self.rewrite(data, [choice.delta for choice in choices if choice.delta])
+
+    def chunks(self, document: Body) -> list[Body]:
+        chunks = self._as_chunks(document)
+        for chunk in chunks:
+            self._note_chunk(self._note(shaped(chunk, _Envelope), chunk))
+        return chunks
+
+    def is_progress(self, document: Body) -> bool:
+        """Whether an event that chat has no chunk for is output to a client of its protocol."""
+        return False
+
+    def _as_completion(self, document: Body) -> Body:
+        return document
+
+    def _as_chunks(self, document: Body) -> list[Body]:
+        return [document]
+
+    def _note_whole(self, choices: list[Choice]) -> None:
+        if not choices or choices[0].message is None:
+            raise malformed("it has no message")
+        self.finish_reason = choices[0].finish_reason
+
+    def _note_chunk(self, choices: list[Choice]) -> None:
         for choice in choices:
             delta = choice.delta or {}
             if any(value for key, value in delta.items() if key != "role"):
@@ -91,24 +123,36 @@ class Relay:
                 self._unfinished.discard(choice.index)
             elif choice.index not in self._finished:
                 self._unfinished.add(choice.index)
-        # The gateway asks for usage itself, and a client that did not may trip on `choices: []`.
-        if not choices and self._had_usage and not self._wants_usage:
-            return []
-        return self.rewrite(data, [choice.delta for choice in choices if choice.delta])
 
-    def _note(self, data: bytes) -> list[Choice]:
-        envelope = parse_with(data, _ENVELOPE)
+    def _note(self, envelope: _Envelope, source: bytes | Body) -> list[Choice]:
         self._had_usage = envelope.usage is not None
         if envelope.usage and (usage := usage_of(envelope.usage)) and usage.is_plausible:
             self.usage = usage
         choices = envelope.choices or []
         if envelope.error or envelope.object == "error" or (choices and choices[0].error):
-            raise ErrorInside(error_inside(parse(data)))
+            raise ErrorInside(error_inside(parse(source) if isinstance(source, bytes) else source))
         for choice in choices:
             if failed_finish(choice.finish_reason) is FailureKind.SERVER_ERROR:
                 detail = f"finish reason {choice.finish_reason}"
                 raise Broken(Failure(FailureKind.SERVER_ERROR, detail))
         return choices
+
+
+class TranslatingRelay(Relay):
+    """For an endpoint of another protocol, which gives `_as_completion` and `_as_chunks`."""
+
+    def whole(self, data: bytes) -> bytes:
+        return msgspec.json.encode(self.completion(checked(data)))
+
+    def event(self, data: bytes) -> list[bytes]:
+        if data.rstrip() == DONE:
+            return super().event(data)
+        relayed = []
+        for chunk in self.chunks(checked(data)):
+            if chunk["choices"] or self._wants_usage or chunk.get("usage") is None:
+                deltas = [each["delta"] for each in chunk["choices"] if each["delta"]]
+                relayed += self.rewrite(msgspec.json.encode(chunk), deltas)
+        return relayed
 
 
 def decode_stream(chunks: list[Body]) -> Reply:

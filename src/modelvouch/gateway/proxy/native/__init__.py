@@ -1,0 +1,1 @@
+"""The parts of a request's way that differ for a client of Messages or Responses."""

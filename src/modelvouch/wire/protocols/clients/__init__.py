@@ -1,0 +1,1 @@
+"""What the protocols that clients speak beside chat completions have in common."""

@@ -3,18 +3,21 @@
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from statistics import median
 
 import uvloop
 
 from benchmarks.gateway import proxies
-from benchmarks.gateway.load import REPLY, Measured, request_body, wrk
-from benchmarks.gateway.streams import OPEN_STREAMS, Streams
+from benchmarks.gateway.load import REPLY, Measured, agent_body, request_body, wrk
+from benchmarks.gateway.streams import OPEN_STREAMS, WHOLE_STREAM, Streams, chunks_a_second
 from benchmarks.simulation.tables import print_table
 
-NAMES = ("nginx", "bare", "modelvouch", "portkey", "litellm")
-AT_LEAST_TIMES = {"bare": 0.6, "portkey": 3, "litellm": 30}
+NAMES = ("nginx", "bare", "modelvouch", "smg", "litellm")
+BODIES = {"1 KB": request_body, "200 KB": agent_body}
+AT_LEAST_TIMES = {("smg", "1 KB"): 1, ("smg", "200 KB"): 1.5, ("litellm", "1 KB"): 30}
 MOST_MEGABYTES = 150
 SIZES = {"1 KB": 10**3, "100 KB": 10**5, "1 MB": 10**6}
 
@@ -22,66 +25,55 @@ SIZES = {"1 KB": 10**3, "100 KB": 10**5, "1 MB": 10**6}
 def whole_replies(names: list[str], seconds: int, rounds: int) -> list[str]:
     """Returns the targets that were missed."""
     with ExitStack() as stack:
-        upstream, body = stack.enter_context(proxies.static(REPLY)).url, request_body()
+        upstream = stack.enter_context(proxies.static(REPLY)).url
         running = {name: stack.enter_context(getattr(proxies, name)(upstream)) for name in names}
 
-        def load(name: str, body: bytes, connections: int) -> Measured:
+        def load(name: str, make: Callable[..., bytes], connections: int) -> Measured:
             with running[name].awake() as proxy:
-                wrk(proxy, body, min(4, connections), 1)  # to warm up
-                return wrk(proxy, body, connections, seconds)
+                wrk(proxy, make(model=proxy.model), min(4, connections), 1)  # to warm up
+                return wrk(proxy, make(model=proxy.model), connections, seconds)
 
-        for name in names:
-            load(name, body, 4)
-        alone = {name: load(name, body, 1).median_ms for name in names}
-        # Taking turns spreads the machine's moods over all of them.
-        turns = [{name: load(name, body, 50).per_second for name in names} for _ in range(rounds)]
-        rates = {name: median(turn[name] for turn in turns) for name in names}
-        memory = {name: each.peak_megabytes for name, each in running.items()}
-        times = {n: median(turn["modelvouch"] / turn[n] for turn in turns) for n in names}
-        spreads = {n: [pick(turn[n] for turn in turns) for pick in (min, max)] for n in names}
-        print_table(
-            ["Proxy", "Requests a second", "modelvouch's, as a multiple", "Median ms alone", "MB"],
-            (
-                [
-                    n,
-                    "{:,.0f} ({:,.0f}–{:,.0f})".format(rates[n], *spreads[n]),
-                    f"{times[n]:.2f}",
-                    f"{alone[n]:.2f}",
-                    f"{memory[n]:.0f}",
+        alone = {name: load(name, request_body, 1).median_ms for name in names}
+        rows, missed = {n: [n, f"{alone[n]:.2f}"] for n in names}, []
+        for size, make in BODIES.items():
+            # Taking turns spreads the machine's moods over all of them.
+            turns = [{n: load(n, make, 50).per_second for n in names} for _ in range(rounds)]
+            for name in names:
+                times = [turn["modelvouch"] / turn[name] for turn in turns]
+                rows[name] += [
+                    f"{median(turn[name] for turn in turns):,.0f}",
+                    f"{median(times):.2f} ({min(times):.2f}–{max(times):.2f})",
                 ]
-                for n in names
-            ),
+                if median(times) < (least := AT_LEAST_TIMES.get((name, size), 0)):
+                    missed.append(f"{least} times {name} at {size}")
+            if make is request_body:
+                memory = {name: each.peak_megabytes for name, each in running.items()}
+        print_table(
+            ["Proxy", "Ms alone", *(e for size in BODIES for e in (size, "Multiple")), "MB"],
+            ([*rows[name], f"{memory[name]:.0f}"] for name in names),
         )
-        costs = {
-            name: [1000 / load(name, request_body(n), 8).per_second for n in SIZES.values()]
-            for name in names
-            if name in ("bare", "modelvouch")
-        }
-    print_table(["Ms a request", *SIZES], ([n, *(f"{c:.2f}" for c in costs[n])] for n in costs))
-    missed = [
-        f"{least} times {n}" for n, least in AT_LEAST_TIMES.items() if times.get(n, least) < least
-    ]
-    small, medium, large = costs["modelvouch"]
+        costs = [
+            1000 / load("modelvouch", partial(request_body, size), 8).per_second
+            for size in SIZES.values()
+        ]
+    print_table(["Proxy", *SIZES], [["Ms a request", *(f"{each:.2f}" for each in costs)]])
+    small, medium, large = costs
     missed += ["linear cost"] * (medium > 100 * small or large > 10 * medium)
     return missed + [f"{MOST_MEGABYTES} MB"] * (memory["modelvouch"] >= MOST_MEGABYTES)
 
 
-def streamed_replies(names: list[str]) -> None:
+def streamed_replies(names: list[str], seconds: int) -> None:
     streams = Streams()
 
     def row(name: str) -> list[str]:
-        with getattr(proxies, name)(streams.url) as proxy:
-            try:
-                added, rate, megabytes = uvloop.run(streams.measure(proxy, crowd=name in NAMES[:3]))
-            except RuntimeError as error:
-                if name == "modelvouch":
-                    raise
-                print(f"{name}: {error}", file=sys.stderr)
-                return [name, "failed", "", ""]
-        return [name, f"{added:.2f}", f"{rate:,.0f}", f"{megabytes:.0f}" if megabytes else ""]
+        start = getattr(proxies, name)
+        with proxies.static(WHOLE_STREAM, "text/event-stream") as host, start(host.url) as proxy:
+            rate = chunks_a_second(proxy, seconds)
+        added, cost, megabytes = uvloop.run(streams.measure(start, crowd=name != "litellm"))
+        return [name, f"{rate:,.0f}", f"{cost:.0f}", f"{added:.2f}", f"{megabytes or 0:.0f}"]
 
-    columns = ["Ms added to the first chunk", "Chunks a second", f"MB with {OPEN_STREAMS:,} open"]
-    print_table(["Proxy", *columns], map(row, names))
+    columns = ["Chunks a second", "µs a paced chunk", "Ms added to the first"]
+    print_table(["Proxy", *columns, f"MB with {OPEN_STREAMS:,} open"], map(row, names))
 
 
 def main() -> None:
@@ -93,7 +85,7 @@ def main() -> None:
     os.sched_setaffinity(0, {proxies.LOAD_CORE})
     names = [name for name in NAMES if name in (*options.peers, "modelvouch")]
     missed = whole_replies(names, options.seconds, options.rounds)
-    streamed_replies(names)
+    streamed_replies(names, options.seconds)
     if missed:
         sys.exit(f"Missed: {', '.join(missed)}.")
 

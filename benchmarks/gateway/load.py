@@ -47,6 +47,26 @@ def request_body(size: int = 1000, before: str = "", **fields: object) -> bytes:
     return json.dumps(body, ensure_ascii=False).encode()
 
 
+def agent_body(model: str = "auto") -> bytes:
+    """200 KB in 193 messages: a question, and 96 tool calls with their results."""
+    schema = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
+    tools = [
+        {"type": "function", "function": {"name": f"read_{n}", "parameters": schema}}
+        for n in range(12)
+    ]
+    line = 'rows = [{"id": 7, "note": "已发货"}]  # what the warehouse said\n'
+    messages: list[dict] = [{"role": "user", "content": _SENTENCE}]
+    for n in range(96):
+        function = {"name": "read_0", "arguments": json.dumps({"path": f"src/part_{n}.py"})}
+        call = {"id": f"call_{n}", "type": "function", "function": function}
+        messages += [
+            {"role": "assistant", "content": "I will read the next file.", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call["id"], "content": line * 24},
+        ]
+    body = {"model": model, "messages": messages, "tools": tools}
+    return json.dumps(body, ensure_ascii=False).encode()
+
+
 def wrk(proxy: Running, body: bytes, connections: int, seconds: int, more: str = "") -> Measured:
     """`more` is added to its Lua script."""
     headers = proxy.headers | {"Content-Type": "application/json"}

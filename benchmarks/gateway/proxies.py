@@ -32,11 +32,6 @@ http {{
   {before}
   server {{ listen 127.0.0.1:{port} backlog=4096; location / {{ {location} }} }}
 }}"""
-# Portkey's server takes a port but no address.
-_LOOPBACK_ONLY = """const server = require("net").Server.prototype, listen = server.listen;
-server.listen = function (port, ...rest) {
-  return listen.call(this, port, "127.0.0.1", ...rest.filter((each) => typeof each == "function"));
-};"""
 
 
 @dataclass
@@ -44,6 +39,7 @@ class Running:
     process: subprocess.Popen
     port: int
     headers: dict[str, str] = field(default_factory=dict)
+    model: str = "auto"
 
     @property
     def url(self) -> str:
@@ -67,6 +63,11 @@ class Running:
         os.killpg(self.process.pid, signal.SIGCONT)
         yield self
         os.killpg(self.process.pid, signal.SIGSTOP)
+
+    @property
+    def cpu_seconds(self) -> float:
+        """Of all its threads, by the clock that Linux keeps for each process."""
+        return time.clock_gettime(~self.process.pid << 3 | 2)
 
     def megabytes(self, measure: str) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -118,7 +119,10 @@ def _nginx(core: int, location: str, before: str = ""):
 
 def static(body: str, content_type: str = "application/json"):
     """An upstream that gives every request the same answer."""
-    return _nginx(LOAD_CORE, f"default_type {content_type}; return 200 '{body}';")
+    parts = [body[at : at + 2000] for at in range(0, len(body), 2000)]  # as long as nginx allows
+    named = "".join(f"map 1 $p{n} {{ default '{each}'; }}" for n, each in enumerate(parts))
+    joined = "".join(f"${{p{n}}}" for n in range(len(parts)))
+    return _nginx(LOAD_CORE, f"default_type {content_type}; return 200 '{joined}';", named)
 
 
 def nginx(upstream: str):
@@ -134,7 +138,8 @@ def bare(upstream: str):
     )
 
 
-def modelvouch(upstream: str, **sections: object):
+@contextmanager
+def modelvouch(upstream: str, **sections: object) -> Iterator[Running]:
     """With a client key, a rule by length and a real tokenizer, prices, metrics and records."""
     port = free_port()
     endpoint = {"base_url": upstream, "api_key": KEY[::-1], "price": {"input": 2, "output": 8}}
@@ -155,28 +160,40 @@ def modelvouch(upstream: str, **sections: object):
     for name, section in sections.items():
         config[name] = config.get(name, {}) | section
     files = {"modelvouch.yaml": json.dumps(config)}
-    return launch([sys.executable, "-m", "modelvouch", "serve"], port, PROXY_CORE, files)
+    with launch([sys.executable, "-m", "modelvouch", "serve"], port, PROXY_CORE, files) as running:
+        running.send("/v1/ping")  # It listens before it is ready.
+        yield running
+
+
+def _installed(requirement: str, name: str) -> Path:
+    """A peer's program, in an environment of its own."""
+    program = PEERS / name / "bin" / name
+    if not program.exists():
+        subprocess.run([sys.executable, "-m", "venv", PEERS / name], check=True)
+        subprocess.run([program.with_name("pip"), "install", "--quiet", requirement], check=True)
+    return program
 
 
 @contextmanager
-def portkey(upstream: str) -> Iterator[Running]:
-    script = PEERS / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
-    if not script.exists():
-        package = "@portkey-ai/gateway@1.15.2"
-        subprocess.run(["npm", "install", "--prefix", PEERS / "portkey", package], check=True)
+def smg(upstream: str) -> Iterator[Running]:
+    """With a client key and metrics. It names the model of an upstream that lists none."""
     port = free_port()
-    command = ["node", "--require", "./loopback.cjs", script, f"--port={port}", "--headless"]
-    files = {"loopback.cjs": _LOOPBACK_ONLY}
-    with launch(command, port, PROXY_CORE, files, NODE_ENV="production") as running:
-        running.headers |= {"x-portkey-provider": "openai", "x-portkey-custom-host": upstream}
+    flags = ["--host", "127.0.0.1", "--port", port, "--api-key", KEY, "--log-level", "error"]
+    flags += ["--prometheus-host", "127.0.0.1", "--prometheus-port", free_port()]
+    flags += ["--worker-urls", upstream.removesuffix("/v1"), "--policy", "round_robin"]
+    command = [_installed("smg==1.13.0", "smg"), "launch", *flags]
+    with launch(command, port, PROXY_CORE) as running:
+        running.model = "unknown"
+        hello = {"model": "unknown", "messages": [{"role": "user", "content": "Hi"}]}
+        for _ in range(100):  # It takes requests before it has found its upstream.
+            with suppress(OSError):
+                running.send("/v1/chat/completions", hello)
+                break
+            time.sleep(0.2)
         yield running
 
 
 def litellm(upstream: str):
-    programs = PEERS / "litellm/bin"
-    if not (programs / "litellm").exists():
-        subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
-        subprocess.run([programs / "pip", "install", "litellm[proxy]==1.108.22"], check=True)
     port, target = free_port(), {"model": "openai/small", "api_base": upstream, "api_key": KEY}
     config = {
         "model_list": [{"model_name": "auto", "litellm_params": target}],
@@ -185,7 +202,7 @@ def litellm(upstream: str):
     }
     flags = ["--config", "config.yaml", "--host", "127.0.0.1", "--port", port]
     return launch(
-        [programs / "litellm", *flags],
+        [_installed("litellm[proxy]==1.108.22", "litellm"), *flags],
         port,
         PROXY_CORE,
         {"config.yaml": json.dumps(config)},

@@ -126,10 +126,11 @@ async def test_counting_happens_only_when_it_matters_and_holds_up_no_one(plan, m
 
     monkeypatch.setattr(Counter, "count", count)
     await plan.start()
-    long = asyncio.create_task(plan.chat("word " * 100_000))
+    long = asyncio.create_task(plan.chat("word," * 100_000))
     await until(lambda: counted)
     assert (await plan.chat("word " * 300)).content == "mercury"
     assert (await plan.chat("word " * 100_000, model="orion")).content == "orion"
+    assert (await plan.chat("word " * 100_000)).content == "orion"  # Its words alone are too many.
     go_on.set()
     assert ((await long).content, counted) == ("orion", [8000])
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from modelvouch.judging import alterations
 from modelvouch.judging.pairwise import Shown, judge
+from modelvouch.quality.languages import are_plainly_the_same
 from modelvouch.quality.pair import Answer, Pair, Question
 from modelvouch.quality.registry import METRICS, metric_named
 from modelvouch.wire.chat import Reply, ToolCall, saying
@@ -84,6 +85,26 @@ def test_a_reply_about_the_tags_has_no_thinking():
 def test_language(reference, candidate, second, found):
     asked = "Where is my parcel? I have been waiting for it all week."
     assert values("language", reference, candidate, second, asked) == found
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "Het is of we de hele week op het pakket wachten, want het is er nog niet.",
+        "Das Paket ist heute früh in den Versand gegangen, also will es bald kommen.",
+        "Tak for din besked. Vi har sendt pakken, for at du kan have den i morgen.",
+        "To jest paczka, na którą czekasz od tygodnia, i jutro ma być u ciebie.",
+        "商品は本日午前中に倉庫から発送済です。到着予定日は明日です。",
+        "Sorry about that, you: 您的包裹今天早上已经从仓库发出，预计明天送达。",
+    ],
+)
+def test_a_language_that_shares_words_or_letters_is_not_plainly_english_or_chinese(other):
+    chinese = "您的包裹今天早上已经发出，预计明天送达。"
+    assert are_plainly_the_same(chinese, chinese[2:])
+    english = "It left our warehouse this morning."
+    assert are_plainly_the_same(english, english[3:])
+    assert not are_plainly_the_same(english, other)
+    assert "您" in other or not are_plainly_the_same(chinese, other)
 
 
 @pytest.mark.parametrize(("text", "found"), [("asdf", 1), ("Yes.", 0), ("Shipping began.", 0)])

@@ -1,13 +1,13 @@
 """Cutting streams into events, and measuring JSON."""
 
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelvouch.wire.bounds import excess
+from modelvouch.wire.bounds import OutOfBounds, excess, parse_within
 from modelvouch.wire.events import EventParser, EventTooLarge
 from modelvouch.wire.protocols.anthropic.stream import AnthropicRelay
 from modelvouch.wire.protocols.completions.stream import PlainRelay
@@ -72,6 +72,8 @@ def test_depth_is_measured_as_a_parser_would_find_it(document, limit, padding):
     document = ["[" * padding, document]
     found = excess(json.dumps(document).encode(), max_depth=limit, max_values=10**6)
     assert found == ("json_depth" if depth_of(document) > limit else None)
+    with pytest.raises(OutOfBounds, match="json_depth") if found else nullcontext():
+        parse_within(json.dumps(document).encode(), json.loads, max_depth=limit, max_values=10**6)
 
 
 @pytest.mark.parametrize("item", ["0", '""', "[]"])

@@ -25,6 +25,7 @@ ATTACHMENT_TOKENS = 1600
 _TOKENS_PER_MESSAGE = 4
 _CUT_SLACK = 64  # tokens by which the start of a text can outcount the whole
 _LETTERS = b" abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+_PHRASES = (" of the", " in the", " . .", " = [")
 _ASCII = bytes(range(128))
 
 
@@ -55,6 +56,7 @@ class Counter:
     template: str = ""
     special_tokens: tuple[tuple[str, str], ...] = ()
     overhead: int = 3  # tokens that the template adds to every request
+    joins_words: bool = False  # some of its tokens hold a space between two words
     scales: tuple[float, float] = (1.0, 1.0)  # on the two parts of `rough_count`
 
     def count(self, body: Body, most: float = math.inf) -> int:
@@ -73,6 +75,20 @@ class Counter:
             if length >= len(text) or len(start) > most + _CUT_SLACK:
                 return len(start) + extra
             length *= 2
+
+    def is_surely_over(self, messages: list[Message], limit: int) -> bool:
+        """Without tokenizing: whether what users and tools said has more words than that.
+
+        No template leaves their texts out, and a word is at least a token.
+        """
+        if self.joins_words:
+            return False
+        for message in messages:
+            if message["role"] in ("user", "tool"):
+                limit -= len(message_text(message).split(maxsplit=limit))
+                if limit < 0:
+                    return True
+        return False
 
     def _rendered(self, body: Body) -> str | None:
         if not self.template:
@@ -153,7 +169,11 @@ def with_tokenizer(plain: Counter, source: str, folder: Path, *, templated: bool
         exact = Counter(tokenizer=tokenizer, template=template, special_tokens=special_tokens)
         overhead = exact.count({"messages": saying("")})
     return Counter(
-        tokenizer=tokenizer, template=template, special_tokens=special_tokens, overhead=overhead
+        tokenizer=tokenizer,
+        template=template,
+        special_tokens=special_tokens,
+        overhead=overhead,
+        joins_words=any(len(tokenizer(each * 8)) < 8 * each.count(" ") for each in _PHRASES),
     )
 
 

@@ -17,6 +17,7 @@ from yarl import URL
 from modelvouch import __version__
 from modelvouch.config.settings import Endpoint
 from modelvouch.credentials import Scrubber, is_loopback
+from modelvouch.endpoints.exchange import Poster
 from modelvouch.endpoints.masking import text_scrubber
 from modelvouch.endpoints.profiles import PROFILES, profile_name
 from modelvouch.wire.chat import Body, Http
@@ -63,7 +64,6 @@ class Transport:
         if path == "/" and profile.root_path and not endpoint.exact_url:
             path = profile.root_path
         self.chat_path = path if endpoint.exact_url else protocol.chat_path(path)
-        self._chat_url = self._url(self.chat_path)
         self.scrub_answer = text_scrubber(known)
         merged = CIMultiDict(
             {"Content-Type": "application/json", "User-Agent": f"modelvouch/{__version__}"}
@@ -77,12 +77,15 @@ class Transport:
             merged[profile.key_header] = self._key
         merged.update(endpoint.headers)
         self._headers = merged
+        connector, proxy = aiohttp.TCPConnector(limit=0), _proxy_for(self._base)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),  # A cookie could pin every call to one backend.
             timeout=aiohttp.ClientTimeout(total=None),
-            proxy=_proxy_for(self._base),
+            proxy=proxy,
         )
+        # For relaying. The caller sets the time limit, frees the response and scrubs it.
+        self.open_chat = Poster(connector, self._url(self.chat_path), merged, proxy).post
 
     async def close(self) -> None:
         await self._session.close()
@@ -112,15 +115,6 @@ class Transport:
             return Failure(FailureKind.TIMEOUT, f"no reply in {timeout_seconds:.3g} s")
         except NETWORK_ERRORS as error:
             return self.failure_of(error)
-
-    async def open_chat(self, data: bytes, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
-        """For relaying. The caller sets the time limit, releases the response and scrubs it."""
-        return await self._session.post(
-            self._chat_url,
-            data=_payload(data),
-            headers={**headers, **self._headers},
-            allow_redirects=False,
-        )
 
     def failure_of(self, error: Exception) -> Failure:
         never_connected = isinstance(error, aiohttp.ClientConnectorError)

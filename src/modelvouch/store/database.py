@@ -139,7 +139,7 @@ def _read_json(data: str | bytes) -> Any:
 
 def _sqlite(url: sa.URL) -> sa.Engine:
     arguments = {"timeout": _PATIENCE_SECONDS, "isolation_level": None}
-    engine = _engine(url, arguments, paramstyle="named")
+    engine = _engine(url, arguments)
 
     @sa.event.listens_for(engine, "connect")
     def set_up(connection: Any, _: object) -> None:

@@ -4,14 +4,15 @@ import asyncio
 from collections import deque
 from datetime import datetime
 from functools import partial
-from itertools import count, islice
+from itertools import chain, count, islice
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import astuple
 
 from modelvouch.store.database import Database
 
-_BATCH = 1000
+_BATCH, _AT_ONCE = 1000, 100
 
 
 class QueuedRow(msgspec.Struct, kw_only=True, gc=False):
@@ -57,9 +58,7 @@ class Recorder:
     def __init__(self, database: Database, table: sa.Table, member: str, capacity: int) -> None:
         self.waiting: deque[QueuedRow] = deque()
         self._database, self._member, self._capacity = database, member, capacity
-        self._numbers, self._turn = count(), asyncio.Lock()
-        # A batch whose commit went through unseen is sent again.
-        self._insert = database.insert(table).on_conflict_do_nothing()
+        self._table, self._numbers, self._turn = table, count(), asyncio.Lock()
 
     def add(self, record: QueuedRow, *, urgent: bool = False) -> bool:
         """False if there was no room. Urgent records may fill twice the capacity."""
@@ -79,13 +78,30 @@ class Recorder:
                     self.waiting.popleft()
 
     def _write(self, batch: list[QueuedRow], connection: sa.Connection) -> None:
-        """Straight to the driver: SQLAlchemy's own work on a row costs more than the insert."""
-        rows, dialect = list(map(msgspec.structs.asdict, batch)), connection.dialect
-        for column in self._insert.table.columns:
-            if convert := column.type.dialect_impl(dialect).bind_processor(dialect):
-                for row in rows:
-                    row[column.name] = convert(row[column.name])
-        connection.exec_driver_sql(str(self._insert.compile(dialect=dialect)), rows)
+        """Straight to the driver: SQLAlchemy's own work on a row costs more than the insert.
+
+        Rows are prepared a hundred at a time, so that the event loop never waits long for this
+        thread. SQLite takes each hundred as one statement, which it runs without Python's lock.
+        """
+        dialect, names = connection.dialect, batch[0].__struct_fields__
+        types = (self._table.c[name].type.dialect_impl(dialect) for name in names)
+        converters = [each.bind_processor(dialect) for each in types]
+        is_sqlite = dialect.name == "sqlite"
+        columns = ", ".join(map(dialect.identifier_preparer.quote, names))
+        marks = f"({', '.join(['?' if is_sqlite else '%s'] * len(names))})"
+        for start in range(0, len(batch), _AT_ONCE):
+            values = list(chain.from_iterable(map(astuple, batch[start : start + _AT_ONCE])))
+            for place, convert in enumerate(converters):
+                if convert:
+                    values[place :: len(names)] = map(convert, values[place :: len(names)])
+            rows = len(values) // len(names)
+            listed = ", ".join([marks] * rows) if is_sqlite else marks
+            # A batch whose commit went through unseen is sent again.
+            sql = (
+                f"INSERT INTO {self._table.name} ({columns}) VALUES {listed} ON CONFLICT DO NOTHING"
+            )
+            each_row = zip(*[iter(values)] * len(names), strict=True)
+            connection.exec_driver_sql(sql, tuple(values) if is_sqlite else list(each_row))
 
 
 async def purge(database: Database, column: sa.Column[datetime], before: datetime) -> int:

@@ -13,7 +13,7 @@ import msgspec
 from modelvouch.config.gateway import LimitSettings
 from modelvouch.gateway.proxy.call import Call, Ids
 from modelvouch.gateway.proxy.errors import GatewayError
-from modelvouch.wire.bounds import excess
+from modelvouch.wire.bounds import OutOfBounds, parse_within
 from modelvouch.wire.chat import Body
 
 _BODY = msgspec.json.Decoder(dict[str, Any])
@@ -44,13 +44,19 @@ class Api(Protocol):
 
 def read_json(data: bytes, limits: LimitSettings, shape: type[T]) -> tuple[Body, T]:
     """A request's whole body, and the part of it that `shape` describes."""
-    if limit := excess(data, max_depth=limits.json_depth, max_values=limits.json_values):
+    try:
+        body = parse_within(
+            data.removeprefix(b"\xef\xbb\xbf"),
+            _BODY.decode,
+            max_depth=limits.json_depth,
+            max_values=limits.json_values,
+        )
+        return body, msgspec.convert(body, shape)
+    except OutOfBounds as error:
+        limit = str(error)
         what = "is nested too deeply" if limit == "json_depth" else "holds too many values"
         message = f"The body {what}: gateway.limits.{limit} is {getattr(limits, limit):,}."
-        raise GatewayError(400, f"{limit}_exceeded", message)
-    try:
-        body = _BODY.decode(data.removeprefix(b"\xef\xbb\xbf"))
-        return body, msgspec.convert(body, shape)
+        raise GatewayError(400, f"{limit}_exceeded", message) from None
     except msgspec.ValidationError as error:
         named = re.search(r"`\$\.(\w+)", str(error)) or re.search(r"field `(\w+)", str(error))
         message = f"The body is not a chat request. {error}."

@@ -6,9 +6,9 @@ from time import perf_counter
 from typing import Any
 
 import msgspec
-from aiohttp import ClientResponse
 
 from modelvouch.clock import Clock
+from modelvouch.endpoints.exchange import Exchange
 from modelvouch.endpoints.retrying import RetryHints
 from modelvouch.endpoints.split_keys import StreamMask
 from modelvouch.endpoints.transport import NETWORK_ERRORS
@@ -104,7 +104,7 @@ class UpstreamAttempt:
         self.problem = problem
         return Failure(kind, problem)
 
-    async def _take(self, response: ClientResponse, timer: asyncio.Timeout, streams: bool) -> None:
+    async def _take(self, response: Exchange, timer: asyncio.Timeout, streams: bool) -> None:
         record, headers = self.record, response.headers
         record.status = response.status
         if their_id := headers.get("x-request-id") or headers.get("request-id"):
@@ -132,21 +132,21 @@ class UpstreamAttempt:
         # Translating joins a reply's texts, and so perhaps the halves of a key.
         return reply if reply is masked else self._upstream.without_keys(reply)
 
-    async def _read(self, response: ClientResponse) -> bytes:
+    async def _read(self, response: Exchange) -> bytes:
         pieces = []
         while not response.content.at_eof():
             pieces.append(await self._next(response))
             self._sink.hold(len(pieces[-1]))
         return b"".join(pieces)
 
-    async def _next(self, response: ClientResponse) -> bytes:
+    async def _next(self, response: Exchange) -> bytes:
         data = await response.content.readany()
         self.reply_bytes += len(data)
         if self.reply_bytes > (most := self._upstream.endpoint.max_reply_bytes):
             raise Broken(self._failure(FailureKind.MALFORMED, f"over max_reply_bytes, {most}"))
         return data
 
-    async def _read_error(self, response: ClientResponse) -> Failure:
+    async def _read_error(self, response: Exchange) -> Failure:
         data = b""
         while len(data) < _ERROR_BYTES and (more := await response.content.readany()):
             data += more
@@ -161,7 +161,7 @@ class UpstreamAttempt:
         outcome = read_reply("openai", response.status, text, asked=asked)
         return outcome if isinstance(outcome, Failure) else classify(response.status, text, asked)
 
-    async def _relay(self, response: ClientResponse, timer: asyncio.Timeout) -> None:
+    async def _relay(self, response: Exchange, timer: asyncio.Timeout) -> None:
         """Nothing leaves before the first output, so until then another attempt can take over."""
         endpoint, relay = self._upstream.endpoint, self.relay
         parser, ready = EventParser(endpoint.max_event_bytes), list[bytes]()

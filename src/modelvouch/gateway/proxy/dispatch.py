@@ -13,7 +13,7 @@ from modelvouch.gateway.proxy.attempt import UpstreamAttempt
 from modelvouch.gateway.proxy.call import Call, label
 from modelvouch.gateway.proxy.errors import GatewayError, upstream_error
 from modelvouch.gateway.proxy.rewrite import adapt, output_limit, refused_parameters
-from modelvouch.gateway.proxy.routing import Route, RouteCancelled, tokens_unless_within
+from modelvouch.gateway.proxy.routing import Route, RouteCancelled, is_within, tokens_unless_within
 from modelvouch.gateway.proxy.sinks import Sink
 from modelvouch.gateway.proxy.upstream import Upstream
 from modelvouch.wire.chat import Body, Changes, Untranslatable
@@ -83,7 +83,7 @@ class Dispatch:
 
     async def _fits(self, route: Route) -> bool:
         target, limit = route.upstream.target, route.limit
-        if not limit or (await tokens_unless_within(self.call, target, limit) or 0) <= limit:
+        if not limit or await is_within(self.call, target, limit):
             return True
         how = "" if target.counter.tokenizer else " That is by an estimate: give it a tokenizer."
         message = f"The prompt is over the {limit:,} tokens that {target.name!r} takes.{how}"

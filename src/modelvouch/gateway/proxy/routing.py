@@ -121,6 +121,13 @@ def _fastest_first(routes: list[Route], call: Call, turn: int) -> list[Route]:
     return ordered
 
 
+async def is_within(call: Call, target: UpstreamTarget, limit: int) -> bool:
+    # A word and its space are two bytes at least.
+    if call.size > 2 * limit and target.counter.is_surely_over(call.body["messages"], limit):
+        return False
+    return (await tokens_unless_within(call, target, limit) or 0) <= limit
+
+
 async def tokens_unless_within(call: Call, target: UpstreamTarget, limit: int) -> int | None:
     """The prompt's length, or None if its size alone shows that it is within the limit."""
     if target.name not in call.counts:

@@ -33,6 +33,8 @@ def _odd_one_out(differ: _Differ, pair: Pair) -> tuple[bool, bool]:
 
 
 def _languages_differ(first: Answer, second: Answer) -> bool:
+    if first.text == second.text or languages.are_plainly_the_same(first.text, second.text):
+        return False
     if first.likeness(second) > _MOSTLY_THE_SAME_WORDS or first.fields or second.fields:
         return False
     return languages.are_different(first.languages, second.languages)

@@ -43,24 +43,24 @@ groups:
   - name: modelvouch-rollout
     rules:
       - alert: GateIsFailing
-        expr: max by (gate) (modelvouch_gate_failed) == 1 and on () max(modelvouch_rollout_phase{phase=~"shadow|canary"}) == 1
+        expr: max by (rollout, gate) (modelvouch_gate_failed) == 1 and on (rollout) max by (rollout) (modelvouch_rollout_phase{phase=~"shadow|canary"}) == 1
         labels: {severity: warning}
-        annotations: {summary: "The candidate is past the margin of {{ $labels.gate }}."}
+        annotations: {summary: "In rollout {{ $labels.rollout }}, the candidate is past the margin of {{ $labels.gate }}."}
       - alert: RolloutHasStopped
-        expr: max by (phase) (delta(modelvouch_rollout_phase{phase=~"paused|rolled_back|killed"}[15m])) > 0
+        expr: max by (rollout, phase) (delta(modelvouch_rollout_phase{phase=~"paused|rolled_back|killed"}[15m])) > 0
         labels: {severity: page}
-        annotations: {summary: "The rollout is {{ $labels.phase }}."}
+        annotations: {summary: "Rollout {{ $labels.rollout }} is {{ $labels.phase }}."}
       - alert: RolloutHasNoController
-        expr: max(modelvouch_rollout_controlled) == 0 and max(modelvouch_rollout_phase{phase=~"shadow|canary"}) == 1
+        expr: max by (rollout) (modelvouch_rollout_controlled) == 0 and max by (rollout) (modelvouch_rollout_phase{phase=~"shadow|canary"}) == 1
         for: 1m
         labels: {severity: page}
-        annotations: {summary: No gateway is judging the rollout.}
+        annotations: {summary: "No gateway is judging rollout {{ $labels.rollout }}."}
       - alert: RolloutIsNotMeasured
-        expr: max by (reason) (modelvouch_rollout_unmeasured) == 1
+        expr: max by (rollout, reason) (modelvouch_rollout_unmeasured) == 1
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "The candidate gets no traffic, because of the {{ $labels.reason }}."}
+        annotations: {summary: "In rollout {{ $labels.rollout }}, the candidate gets no traffic, because of the {{ $labels.reason }}."}
       - alert: MirrorBudgetIsNearlySpent
-        expr: max(modelvouch_mirror_budget_used) > 0.8
+        expr: max by (rollout) (modelvouch_mirror_budget_used) > 0.8
         labels: {severity: warning}
-        annotations: {summary: Mirroring has spent 80% of its daily cost.}
+        annotations: {summary: "Rollout {{ $labels.rollout }} has spent 80% of its daily cost."}

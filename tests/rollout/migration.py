@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from copy import copy, deepcopy
 from datetime import datetime
 from itertools import count, islice
 from random import Random
@@ -41,6 +42,8 @@ def slow(seconds):
 
 
 class Migration:
+    name = "default"
+
     def __init__(self, stage):
         self.stage, self._numbers = stage, count()
         stage.add("orion", price=PRICE)
@@ -48,13 +51,21 @@ class Migration:
         names = {"reference": "orion", "candidate": "mercury"}
         self.plan = stage.config["rollout"] = {**names, "requires": [], "gates": dict(WIDE)}
 
+    def named(self, name, **settings):
+        """Another rollout on the same stage. The first one's section goes."""
+        other = copy(self)
+        other.name, other.plan = name, deepcopy(self.plan) | {"stages": [canary()]} | settings
+        self.stage.config.pop("rollout", None)
+        self.stage.config.setdefault("rollouts", {})[name] = other.plan
+        return other
+
     async def begin(self, *stages, **settings):
         self.plan.update(stages=list(stages), **settings)
         await self.stage.start()
         await self.act("start")
 
     async def act(self, name, status=200, **body):
-        answer = await self.stage.admin("POST", f"rollout/{name}", json=body)
+        answer = await self.stage.admin("POST", f"rollout/{name}?name={self.name}", json=body)
         assert answer.status == status, answer.text
         await self.tick()
         return answer.json if status == 200 else answer.json["error"]["message"]
@@ -62,18 +73,18 @@ class Migration:
     async def tick(self, *, wait=True):
         """The status, once the copies have ended and the controller has counted them."""
         await until(lambda: not (wait and self.stage.worker.proxy.tasks))
-        control = self.stage.worker.rollout.control
+        control = self.stage.worker.rollouts[self.name].control
         steps = control.take_stop_orders, control.follow, control.lead
         for step in (*steps, self.stage.worker.jobs.write_records):
             await step()
-        status = (await self.stage.admin("GET", "rollout")).json
+        status = (await self.stage.admin("GET", f"rollout?name={self.name}")).json
         return status | {"gates": {each["name"]: each for each in status["gates"]}}
 
     async def skip(self, seconds):
         """As if a controller had been there throughout."""
 
         def keep_the_lease(connection):
-            ledger = LockedRollout(connection, 0)
+            ledger = LockedRollout(connection, 0, self.name)
             ledger.standing.lease += seconds
             if ledger.standing.id:
                 ledger.save()
@@ -87,7 +98,7 @@ class Migration:
     async def ask_again(self):
         """About a leak, once the reference's pause and the gateway's are over."""
         await self.skip(25)
-        rollout = self.stage.worker.rollout
+        rollout = self.stage.worker.rollouts[self.name]
         await ask_again_if_due(rollout.state, rollout.mirror)
         return await self.tick()
 

@@ -339,7 +339,9 @@ async def test_a_clock_that_was_hours_fast_blinds_nothing_for_long(stage, migrat
     stage.clock.ahead = 8 * 3600
     await migration.begin(canary())
     await migration.traffic(5)
-    stage.worker.rollout.control.resign = lambda: asyncio.sleep(0)  # It dies holding its lease.
+    stage.worker.rollouts["default"].control.resign = lambda: asyncio.sleep(
+        0
+    )  # It dies holding its lease.
     await stage.running.aclose()
     stage.clock.ahead = 0
     await stage.start()

@@ -225,5 +225,5 @@ async def test_an_alias_or_a_rollback_leads_back_to_the_old_model(stage, migrati
     models = ("orion", "orion-model", "gpt-old")
     assert [await migration.who(model=each) for each in models] == ["orion", "mercury", "mercury"]
     await migration.act("rollback")
-    await until(lambda: not stage.worker.rollout.state.standing.moves)
+    await until(lambda: not stage.worker.rollouts["default"].state.standing.moves)
     assert await migration.who(model="orion-model") == "orion"

@@ -125,7 +125,7 @@ async def test_a_stop_takes_effect_while_the_store_is_locked_and_lasts(
     with closing(sqlite3.connect(store, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         command = asyncio.create_task(migration.command(action, "--json", "--reason", "Now"))
-        await until(lambda: stage.worker.rollout.state.standing.phase != "canary")
+        await until(lambda: stage.worker.rollouts["default"].state.standing.phase != "canary")
         assert not command.done()
         assert await migration.who() == "orion"
         code, output, said = await command

@@ -46,7 +46,7 @@ async def _run(stage):
     await stage.start(health={"enabled": False})
     await stage.admin("POST", "rollout/start", json={})
     for action in ("approve", None):
-        await until(lambda: stage.worker.rollout.state.standing.controller)
+        await until(lambda: stage.worker.rollouts["default"].state.standing.controller)
         await asyncio.sleep(2)
         await ask(8)
         await asyncio.sleep(3)

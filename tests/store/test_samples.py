@@ -14,6 +14,7 @@ from modelvouch.config.loading import load_config
 from modelvouch.rollout.actions import Operator
 from modelvouch.rollout.controller import Controller
 from modelvouch.rollout.plan import make_plan
+from modelvouch.rollout.repository import read_standings
 from modelvouch.rollout.status import read_status
 from modelvouch.store.database import open_store
 from modelvouch.store.replies import Vault, reply_keys
@@ -63,3 +64,21 @@ def test_a_stored_rollout_goes_on(dump, tmp_path):
     assert before.history
     assert {tuple(each.replies.values()) for each in before.samples} == {("orion", "mercury")}
     assert all(each.prompt.endswith("手机 [PHONE_1]") for each in before.samples)
+
+
+def test_the_first_releases_rollout_and_stop_file_are_those_of_default(tmp_path):
+    (tmp_path / ".modelvouch/control").mkdir(parents=True)
+    with closing(sqlite3.connect(tmp_path / ".modelvouch/gateway.db")) as file:
+        file.executescript((SAMPLES / "0002.sql").read_text(encoding="utf-8"))
+    order = '{"format":1,"id":"5f0c","event":"pause","actor":"root","reason":"Before the upgrade."}'
+    (tmp_path / ".modelvouch/control/pause.json").write_text(order)
+    settings = json.loads((SAMPLES / "0002.json").read_bytes())
+    settings["rollouts"] = {"default": settings.pop("rollout")}
+    config = load_config(settings, folder=tmp_path)
+    with open_store(config) as database:
+        for name in ("other", "default"):
+            Operator(config, database, "test", Clock(), name=name).catch_up()
+        with database.transaction() as connection:
+            [(name, standing)] = read_standings(connection).items()
+    assert (name, standing.phase, standing.reason) == ("default", "paused", "Before the upgrade.")
+    assert not make_plan(config).changes_from(standing)

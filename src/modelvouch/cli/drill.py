@@ -82,7 +82,7 @@ async def play(state_dir: Path, tell: Callable[[str], None]) -> Status:
         )
         worker = Worker(setup, clock, partial(asyncio.sleep, 0))
         worker.database.migrate()
-        operator = Operator(setup.config, worker.database, "demo", clock, setup.plan)
+        operator = Operator(setup.config, worker.database, "demo", clock)
         url, numbers, statuses = (
             f"http://127.0.0.1:{listener.getsockname()[1]}",
             count(1),

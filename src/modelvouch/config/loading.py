@@ -10,6 +10,7 @@ from modelvouch.config.documents import validate
 from modelvouch.config.environment import Environment
 from modelvouch.config.fields import with_keys
 from modelvouch.config.files import read_yaml, refuse_lookalikes
+from modelvouch.config.rollout import DEFAULT, check_scopes
 from modelvouch.config.settings import FORMAT, Endpoint, FileSettings
 from modelvouch.errors import InputError, refuse_newer, suggest
 
@@ -78,6 +79,9 @@ def load_config(
     endpoints = {str(name).strip(): each for name, each in named}
     values = environment.expand(sections)
     settings = validate(FileSettings, values, source=label, document=document, context=[*endpoints])
+    if settings.rollout and DEFAULT in settings.rollouts:
+        raise InputError(f"{label}: `rollout` is short for `rollouts.{DEFAULT}`. Keep one.")
+    check_scopes(settings.named_rollouts, settings.gateway)
     return Config(
         settings=settings,
         folder=folder,

@@ -1,8 +1,10 @@
-"""The `rollout` section."""
+"""The `rollout` and `rollouts` sections."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, time
+from itertools import combinations
 from typing import Annotated, Any, Literal, Self, TypeAlias
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -17,11 +19,14 @@ from pydantic import (
 
 from modelvouch.config.fields import (
     NUMBER,
+    AsTyped,
     Duration,
     EndpointName,
     FilePath,
     Listed,
     Lowered,
+    Name,
+    Names,
     Seconds,
     SecretUrl,
     Settings,
@@ -32,10 +37,13 @@ from modelvouch.config.fields import (
     shorthand,
 )
 from modelvouch.config.files import keyword
+from modelvouch.config.gateway import GatewaySettings
 from modelvouch.config.scorers import MeasureName, Points, ScorerSettings
+from modelvouch.errors import InputError, suggest
 from modelvouch.quality.registry import CANARY, METRICS, SHADOW
 
 DAY = 86400.0
+DEFAULT = "default"  # the name of the one under `rollout`
 Requirement: TypeAlias = Literal["probe", "audit", "eval"]
 _AMOUNT = rf"\+?\s*({NUMBER})\s*(%|pp|ms|s|)"
 _SWITCHES = {"off": False, "false": False, "on": True, "true": True}
@@ -86,6 +94,18 @@ def _day_or_country(value: object) -> str:
         raise ValueError("should be a country's code, such as CN, or dates as 2027-01-31") from None
 
 
+def is_rollout_name(name: str) -> bool:
+    """It names a folder too."""
+    return bool(re.fullmatch(r"\w[\w-]{0,63}", name))
+
+
+def _rollout_name(name: str) -> str:
+    if not is_rollout_name(name):
+        raise ValueError("should be a name of up to 64 letters, digits, dashes and _")
+    return name
+
+
+RolloutName = Annotated[Name, AfterValidator(_rollout_name)]
 Percent = Annotated[
     float, BeforeValidator(_percent), Field(gt=0, le=100), shaped(rf"{NUMBER}\s*%?", "10")
 ]
@@ -254,6 +274,10 @@ class RolloutSettings(Settings):
     """The endpoint that has the traffic now."""
     candidate: EndpointName
     """The endpoint that is to take it."""
+    clients: Names = ()
+    """Names of gateway.keys, whose requests alone it moves. Default: every client."""
+    models: Annotated[tuple[Annotated[Name, AsTyped], ...], Listed] = ()
+    """Models as clients name them, such as auto. Default: all that lead to the reference."""
     requires: Annotated[tuple[Annotated[Requirement, Lowered], ...], Listed] = ("probe", "eval")
     """What must have passed before `rollout start`. It may be empty."""
     stages: tuple[Annotated[StageEntry, shorthand(Literal["shadow", "canary"])], ...] = ()
@@ -284,3 +308,46 @@ class RolloutSettings(Settings):
     """The share of pairs that are stored for the dashboard."""
     webhook: SecretUrl | None = None
     """Where decisions are posted."""
+
+
+def section_of(name: str) -> str:
+    """For messages."""
+    return "rollout" if name == DEFAULT else f"rollouts.{name}"
+
+
+def check_scopes(rollouts: Mapping[str, RolloutSettings], gateway: GatewaySettings) -> None:
+    """Each names clients that exist, and no request can belong to two."""
+    for name, rollout in rollouts.items():
+        if unknown := [each for each in rollout.clients if each not in gateway.keys]:
+            advice = suggest(unknown[0], gateway.keys) if gateway.keys else "It has none."
+            raise InputError(
+                f"{section_of(name)}.clients has {unknown[0]!r}, which is not the name of one of "
+                f"gateway.keys. {advice}"
+            )
+    ruled = {name for rule in gateway.rules for name in rule.to}
+    for (name, one), (other_name, other) in combinations(rollouts.items(), 2):
+        both = f"The rollouts {name!r} and {other_name!r}"
+        if name.casefold() == other_name.casefold():
+            raise InputError(f"{both} differ only in letter case. Rename one.")
+        if shared := _shared_requests(one, other, ruled):
+            raise InputError(
+                f"{both} overlap: both would take {shared}. "
+                "Give each its own `clients` or `models`."
+            )
+
+
+def _shared_requests(one: RolloutSettings, other: RolloutSettings, ruled: set[str]) -> str:
+    """In words. Empty if there are none."""
+    clients = sorted(set(one.clients or other.clients) & set(other.clients or one.clients))
+    if one.clients and other.clients and not clients:
+        return ""
+    requests = f"requests of {clients[0]!r}" if clients else "requests"
+    if one.models and other.models:
+        models = sorted(set(one.models) & set(other.models))
+        return f"{requests} for the model {models[0]!r}" if models else ""
+    sides = [{each.reference, each.candidate} for each in (one, other)]
+    if endpoints := sorted(sides[0] & sides[1]):
+        return f"{requests} for the endpoint {endpoints[0]!r}"
+    takes_auto = "auto" in (one.models or other.models or ["auto"])
+    is_ruled = takes_auto and all(each & ruled for each in sides)
+    return f"{requests} for the model 'auto'" if is_ruled else ""

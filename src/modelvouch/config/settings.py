@@ -38,7 +38,7 @@ from modelvouch.config.fields import (
 from modelvouch.config.files import plain_json
 from modelvouch.config.gateway import GatewaySettings, StoreSettings
 from modelvouch.config.guard import GuardSettings
-from modelvouch.config.rollout import RolloutSettings
+from modelvouch.config.rollout import DEFAULT, RolloutName, RolloutSettings
 from modelvouch.config.scorers import ScorerSettings
 from modelvouch.credentials import MASK, SECRET_NAME
 from modelvouch.wire.protocols.registry import ProtocolName
@@ -143,6 +143,8 @@ class Endpoint(Settings):
     """A tokenizer.json, its folder, or a name on the Hugging Face hub. Default: an estimate."""
     system_prompt: str = Field(default="", repr=False)
     """Gateway and eval: added to the first system message."""
+    replace_system_prompt: Text | None = Field(default=None, repr=False)
+    """Gateway and eval: sent in place of the first system message."""
     unsupported: Annotated[tuple[Annotated[Name, Lowered], ...], Listed] = ()
     """Parameters that it lacks, also json_mode and json_schema."""
     first_chunk_timeout: Seconds | None = None
@@ -166,6 +168,11 @@ class Endpoint(Settings):
         if key and key.get_secret_value().endswith((";", ",")):
             raise ValueError("ends with a semicolon or a comma. Remove it")
         return key or None
+
+    @property
+    def prompts(self) -> tuple[str, str]:
+        """What is added to a request's system prompt, and what replaces it."""
+        return self.system_prompt, self.replace_system_prompt or ""
 
     @property
     def deadline_seconds(self) -> float:
@@ -267,6 +274,8 @@ class FileSettings(Settings):
     """The offline gate, `modelvouch eval`."""
     rollout: RolloutSettings | None = None
     """A migration of the gateway's traffic from one endpoint to another."""
+    rollouts: dict[RolloutName, RolloutSettings] = Field(default_factory=dict)
+    """Several migrations at once, by name, each for its own clients or models."""
     gateway: GatewaySettings = GatewaySettings()
     """For `modelvouch serve`."""
     store: StoreSettings = StoreSettings()
@@ -275,6 +284,22 @@ class FileSettings(Settings):
     """For `audit --openrouter`."""
 
     @property
-    def scorers(self) -> dict[str, ScorerSettings]:
+    def named_rollouts(self) -> dict[str, RolloutSettings]:
+        """From both sections."""
+        return ({DEFAULT: self.rollout} if self.rollout else {}) | self.rollouts
+
+    def rollouts_between(
+        self, reference: str | None, candidate: str | None
+    ) -> list[RolloutSettings]:
+        """Those that `eval` takes its defaults from: the only one, or those with these sides."""
+        every = list(self.named_rollouts.values())
+        return [
+            each
+            for each in every
+            if len(every) == 1
+            or (reference in (None, each.reference) and candidate in (None, each.candidate))
+        ]
+
+    def scorers(self, *rollouts: RolloutSettings) -> dict[str, ScorerSettings]:
         """Wherever they are written, they serve `eval` and the rollout alike."""
-        return self.eval.scorers | (self.rollout.scorers if self.rollout else {})
+        return self.eval.scorers | {k: v for each in rollouts for k, v in each.scorers.items()}

@@ -121,7 +121,7 @@ def _inspect(pair: TurnPair, plan: EvalPlan, ledger: Ledger, policy: Policy) -> 
     turn = pair.case.turn
     given = [*strings_in([turn.messages, turn.tools]), turn.expected or ""]
     for side, (name, answer) in enumerate(zip(plan.sides, pair.sides, strict=True)):
-        known = [*given, pair.written[1 - side], plan.manners[name].system_prompt]
+        known = [*given, pair.written[1 - side], *plan.manners[name].prompts]
         found = inspect_reply(policy.detector, pair.written[side], known)
         answer.holds_personal_data, answer.leaks = found
         label = ledger.kept[_BIAS].get(_key(pair.written[side]))

@@ -21,9 +21,14 @@ class AskSettings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     temperature: float | None
     seed: int | None
     system_prompt: str
+    replace_system_prompt: str | None = None
     explicit: tuple[str, ...] = ()  # the settings that the user gave, which win over a row's
     unsupported: tuple[str, ...] = ()  # parameters of a row that it is not sent
     max_output: int | None = None
+
+    @property
+    def prompts(self) -> tuple[str, str]:
+        return self.system_prompt, self.replace_system_prompt or ""
 
     def follows(self, turn: Turn, name: str) -> bool:
         """Whether a setting is as the turn has it. In a logged one, that can be unset."""

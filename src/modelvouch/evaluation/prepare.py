@@ -12,6 +12,7 @@ import msgspec
 from modelvouch.config.capabilities import load_capabilities
 from modelvouch.config.evaluation import OFF
 from modelvouch.config.loading import Config
+from modelvouch.config.rollout import RolloutSettings
 from modelvouch.config.settings import Endpoint
 from modelvouch.datasets.files import Dataset, Turn, nothing_left
 from modelvouch.datasets.sampling import draw_turns
@@ -89,7 +90,8 @@ def prepare(config: Config, dataset: Path, options: EvalOptions) -> PreparedEval
 
     sides, is_logged = _sides(config, options), options.logged_reference
     live = sides[is_logged:]
-    judge = _judge(config, None if is_logged else sides[0])
+    rollouts = config.settings.rollouts_between(*sides)
+    judge = _judge(config, rollouts, None if is_logged else sides[0])
     bias_judge = None if settings.gates.bias == OFF else settings.bias.judge
     if is_logged and sides[0] in (judge, bias_judge):
         raise InputError(
@@ -113,7 +115,7 @@ def prepare(config: Config, dataset: Path, options: EvalOptions) -> PreparedEval
         raise nothing_left(source)
     repeats = 0 if is_logged or settings.gates.repeatability == OFF else settings.repeats
     cases = make_cases(turns, repeats=repeats, guard=guard, fits=fits)
-    scorers = config.settings.scorers
+    scorers = config.settings.scorers(*rollouts)
     usual = tuple({"repeatability"} - settings.gates.model_fields_set)
     left_out = NOT_IN_A_LOG if is_logged else _left_out(cases, manners[sides[1]], usual)
     plan = EvalPlan(
@@ -191,11 +193,11 @@ def calls_needed(plan: EvalPlan, cases: list[Case]) -> Counter[str]:
     return needed
 
 
-def _judge(config: Config, reference: str | None) -> str | None:
-    settings, rollout = config.settings.eval, config.settings.rollout
+def _judge(config: Config, rollouts: list[RolloutSettings], reference: str | None) -> str | None:
+    settings = config.settings.eval
     if settings.gates.judge == OFF:
         return None
-    return settings.judge or (rollout and rollout.judge) or reference
+    return settings.judge or next((e.judge for e in rollouts if e.judge), reference)
 
 
 def _explicit(
@@ -221,8 +223,16 @@ def _left_out(cases: list[Case], manner: AskSettings, usual: tuple[str, ...]) ->
 
 def _sides(config: Config, options: EvalOptions) -> tuple[str, str]:
     reference, candidate = options.reference, options.candidate
-    if rollout := config.settings.rollout:
-        reference, candidate = reference or rollout.reference, candidate or rollout.candidate
+    pairs = {
+        (reference or each.reference, candidate or each.candidate)
+        for each in config.settings.rollouts_between(reference, candidate)
+    }
+    if len(pairs) == 1:
+        [(reference, candidate)] = pairs
+    elif pairs and not (candidate and options.logged_reference):
+        raise InputError(
+            "There are several rollouts. Name one's endpoints with --reference and --candidate."
+        )
     if options.logged_reference:
         reference = reference or UNNAMED
     if not (reference and candidate):
@@ -267,6 +277,7 @@ def _manners(
             temperature=None if support[name].get("temperature") == "refused" else temperature,
             seed=None if support[name].get("seed") == "refused" else seed,
             system_prompt=endpoint.system_prompt,
+            replace_system_prompt=endpoint.replace_system_prompt,
             **for_rows.get(name, {}),
         )
         for name, endpoint in endpoints.items()

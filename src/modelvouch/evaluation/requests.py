@@ -37,7 +37,7 @@ class Outgoing:
         self._body = self._redaction.body(body) if policy.redacts else body
 
     def body(self, manner: AskSettings) -> Body:
-        return self._body | {"messages": instructed(self._body["messages"], manner.system_prompt)}
+        return self._body | {"messages": instructed(self._body["messages"], *manner.prompts)}
 
     def request(self, manner: AskSettings, max_tokens: int) -> ChatRequest:
         turn, body = self._turn, self.body(manner)

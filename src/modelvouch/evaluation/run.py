@@ -88,7 +88,9 @@ class _Sitting:
     async def work(self, asker: Asker) -> None:
         self._asker, config = asker, self._prepared.config
         async with AsyncExitStack() as stack:
-            scorers = {n: Scorer(e, config.folder) for n, e in config.settings.scorers.items()}
+            rollouts = config.settings.rollouts_between(*self._prepared.plan.sides)
+            wanted = config.settings.scorers(*rollouts)
+            scorers = {name: Scorer(each, config.folder) for name, each in wanted.items()}
             for name, scorer in scorers.items():
                 stack.push_async_callback(scorer.close)
                 try:

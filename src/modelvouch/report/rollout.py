@@ -13,10 +13,12 @@ from typing import Any
 
 from markupsafe import Markup
 
+from modelvouch.config.rollout import DEFAULT
 from modelvouch.credentials import make_private_folder, write_private
 from modelvouch.report.templating import render_page
 from modelvouch.report.text import count, grouped, inert, to_json
 from modelvouch.rollout.actions import STOPS
+from modelvouch.rollout.scope import Scope
 from modelvouch.rollout.states import RUNNING, STOPPED, TRANSITIONS, Decision, Event, Phase, Reading
 from modelvouch.rollout.status import Status
 from modelvouch.stats.verdicts import Verdict
@@ -105,7 +107,7 @@ def duration_text(seconds: float) -> str:
 
 def remarks(status: Status) -> list[str]:
     """How far a stage has opened, how long it has to go, and what is sent after a rollback."""
-    said = []
+    said = [scope_text(status.scope)] * status.scope.is_narrow
     if status.phase in RUNNING and status.percent is not None:
         said.append(f"It now takes {status.percent:g}% of sessions.")
     if status.stage_seconds_left:
@@ -116,15 +118,30 @@ def remarks(status: Status) -> list[str]:
         said.append(f"The rollout needs at least {duration_text(status.seconds_left)} more.")
     said += status.notes if status.phase not in STOPPED else ()
     if status.diagnosis and status.diagnosis.until:
-        said.append(_diagnosis_text(status.diagnosis.until))
+        said.append(_diagnosis_text(status.diagnosis.until, status.name))
     return said
 
 
-def _diagnosis_text(until: float) -> str:
+def _diagnosis_text(until: float, name: str) -> str:
     return (
         f"For diagnosis, the candidate gets redacted copies of a tenth of sessions until "
-        f"{moment(until)} UTC. `modelvouch rollout rollback` ends that."
+        f"{moment(until)} UTC. {command('rollback', name)} ends that."
     )
+
+
+def numbered(number: int, name: str) -> str:
+    return str(number) if name == DEFAULT else f"{number} ({name})"
+
+
+def command(action: str, name: str) -> str:
+    return f"`modelvouch rollout {action}{f' --name {name}' * (name != DEFAULT)}`"
+
+
+def scope_text(scope: Scope) -> str:
+    """Empty if it is for every request."""
+    clients = f" from {', '.join(scope.clients)}" * bool(scope.clients)
+    models = f" for {', '.join(scope.models)}" * bool(scope.models)
+    return f"It acts only on requests{clients}{models}." * scope.is_narrow
 
 
 def describe(decision: Decision) -> str:
@@ -132,9 +149,9 @@ def describe(decision: Decision) -> str:
     stage = f", stage {decision.stage}" * (
         decision.after is not Phase.COMPLETE and decision.stage > 0
     )
-    title = f"modelvouch rollout {decision.rollout}"
+    title = f"modelvouch rollout {numbered(decision.rollout, decision.name)}"
     until = decision.details.get("diagnosing_until")
-    sequel = f" {_diagnosis_text(until)}" if until else ""
+    sequel = f" {_diagnosis_text(until, decision.name)}" if until else ""
     return inert(f"{title}: {phase}{stage}. {decision.reason} ({decision.actor}){sequel}")
 
 

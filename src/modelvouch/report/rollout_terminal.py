@@ -4,9 +4,11 @@ from rich.console import Group, RenderableType
 
 from modelvouch.report.rollout import (
     PHASE_STYLES,
+    command,
     gate_cells,
     gate_notes,
     moment,
+    numbered,
     remarks,
     shown_gates,
     table_note,
@@ -24,9 +26,10 @@ _NUMBERS = ("Reference", "Candidate", "Difference\nis within", "Promote /\nroll 
 
 def status_report(status: Status, *, just_started: bool = False) -> RenderableType:
     if not status.id:
-        return plain(f"{status.reason} Start one with `modelvouch rollout start`.")
+        return plain(f"{status.reason} Start one with {command('start', status.name)}.")
     phase, running = status.phase.replace("_", " "), status.phase in RUNNING
-    title = f"Rollout {status.id}, {status.reference} to {status.candidate}: {phase}"
+    number = numbered(status.id, status.name)
+    title = f"Rollout {number}, {status.reference} to {status.candidate}: {phase}"
     style = VERDICT_STYLES.get(PHASE_STYLES.get(status.phase, ""), "bold")
     parts: list[RenderableType] = [plain(title, style)]
     if stage := status.stage:

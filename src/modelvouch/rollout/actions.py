@@ -8,6 +8,7 @@ import msgspec
 
 from modelvouch.clock import Clock
 from modelvouch.config.loading import Config
+from modelvouch.config.rollout import DEFAULT
 from modelvouch.errors import InputError
 from modelvouch.rollout import requirements
 from modelvouch.rollout.control_files import ControlFiles, Order
@@ -16,8 +17,9 @@ from modelvouch.rollout.gates.decide import waits
 from modelvouch.rollout.gates.opening import is_opening
 from modelvouch.rollout.gates.state import StageEvidence
 from modelvouch.rollout.plan import RolloutPlan, make_plan
-from modelvouch.rollout.repository import LockedRollout, read_standing
-from modelvouch.rollout.states import RUNNING, Event, Phase, Standing, Stop, unsettled
+from modelvouch.rollout.repository import LockedRollout, read_standing, read_standings
+from modelvouch.rollout.scope import Scope
+from modelvouch.rollout.states import RUNNING, Event, Phase, Stop, unsettled
 from modelvouch.stats.verdicts import Verdict
 from modelvouch.store.database import Database
 
@@ -30,24 +32,29 @@ _REMEMBERED_ORDERS = 50
 class Operator:
     config: Config
     database: Database
-    name: str
+    actor: str
     clock: Clock
     plan: RolloutPlan | None = None  # else it is made from the config, but never in order to stop
+    name: str = DEFAULT  # of the rollout
+
+    @property
+    def _files(self) -> ControlFiles:
+        return ControlFiles(self.config.state_dir, self.name)
 
     def start(self, override: str = "") -> None:
-        plan = self.plan or make_plan(self.config)
+        plan = self.plan or make_plan(self.config, self.name)
         stops = self.catch_up()
         results = requirements.gather(self.config, plan, self.database)
         with self._locked() as locked:
             locked.check(Event.START)
-            _check_stop(locked.standing, plan, override)
+            _check_stop(locked, plan, override)
             requirements.check(results, override)
             self._move(locked, Event.START, "Started.", override, plan, results)
-        ControlFiles(self.config.state_dir).lift(stops)
+        self._files.lift(stops)
 
     def approve(self, override: str = "", *, stage: int | None = None) -> None:
         """`stage` guards against approving a later one than the operator was looking at."""
-        plan = self.plan or make_plan(self.config)
+        plan = self.plan or make_plan(self.config, self.name)
         self.catch_up()
         with self._locked() as locked:
             locked.check(Event.PROMOTE)
@@ -77,10 +84,10 @@ class Operator:
 
     def resume(self, override: str = "") -> None:
         """With a changed plan, it starts again from the first stage."""
-        plan = self.plan or make_plan(self.config)
+        plan = self.plan or make_plan(self.config, self.name)
         stops = self.catch_up()
         with self.database.transaction() as connection:
-            before = read_standing(connection)
+            before = read_standing(connection, self.name)
         # A change that has been undone since has still cost the evidence.
         changed = before.phase is Phase.PAUSED and (plan.changes_from(before) or not before.epoch)
         results = requirements.gather(self.config, plan, self.database) if changed else []
@@ -88,7 +95,7 @@ class Operator:
             locked.check(Event.RESUME)
             standing = locked.standing
             if changed:
-                _check_stop(standing, plan, override)
+                _check_stop(locked, plan, override)
                 requirements.check(results, override)
                 standing.stage = 1
                 locked.begin(plan)
@@ -100,11 +107,11 @@ class Operator:
                     stage.hold if lasted >= stage.max_duration else lasted
                 )
             self._move(locked, Event.RESUME, "Resumed.", override, plan, results)
-        ControlFiles(self.config.state_dir).lift(stops)
+        self._files.lift(stops)
 
     def catch_up(self) -> list[str]:
         """Store the stops that were ordered on this machine, and give their ids."""
-        orders = ControlFiles(self.config.state_dir).orders()
+        orders = self._files.orders()
         for order in orders:
             with suppress(InputError):
                 self.obey(order)
@@ -125,7 +132,7 @@ class Operator:
             raise problem
 
     def _stop(self, locked: LockedRollout, order: Order) -> None:
-        standing, settings = locked.standing, self.config.settings.rollout
+        standing, settings = locked.standing, self.config.settings.named_rollouts.get(self.name)
         if order.id in standing.obeyed:
             locked.check(order.event)
         elif order.event is Event.PAUSE:
@@ -139,7 +146,7 @@ class Operator:
             if standing.phase is Phase.IDLE:
                 if not settings:
                     raise InputError("There is no rollout, and so no candidate to kill.")
-                standing.id = 1
+                standing.id, standing.scope = locked.next_id(), Scope.of(settings)
                 standing.reference, standing.candidate = settings.reference, settings.candidate
             locked.move(Event.KILL, order.actor, order.reason)
 
@@ -155,7 +162,7 @@ class Operator:
                     f"A gateway that is running this rollout differs in: {', '.join(changes)}. "
                     "Give every replica the same config. To change it, pause the rollout first."
                 )
-            locked.move(Event.PAUSE, self.name, f"The config changed: {', '.join(changes)}.")
+            locked.move(Event.PAUSE, self.actor, f"The config changed: {', '.join(changes)}.")
             locked.evidence, locked.gates, standing.epoch = StageEvidence(), [], ""
 
     def _move(
@@ -169,20 +176,30 @@ class Operator:
     ) -> None:
         reason = f"{said} Override: {override}" if override else said
         locked.move(
-            event, self.name, reason, plan, requires=msgspec.to_builtins(results), override=override
+            event,
+            self.actor,
+            reason,
+            plan,
+            requires=msgspec.to_builtins(results),
+            override=override,
         )
 
     @contextmanager
     def _locked(self) -> Iterator[LockedRollout]:
         with self.database.transaction() as connection:
-            locked = LockedRollout(connection, self.clock.now().timestamp())
+            locked = LockedRollout(connection, self.clock.now().timestamp(), self.name)
             yield locked
             if locked.standing.id:
                 locked.save()
 
 
-def _check_stop(standing: Standing, plan: RolloutPlan, override: str) -> None:
+def _check_stop(locked: LockedRollout, plan: RolloutPlan, override: str) -> None:
+    """Under another name, the same move of the same traffic is no new one."""
+    standing = locked.standing
     stop = plan.stop_in(standing)
+    for other in read_standings(locked.connection).values():
+        if other.id > standing.id and other.scope.overlaps(plan.scope):
+            stop = stop or plan.stop_in(other)
     if standing.phase is Phase.KILLED and not standing.plan:  # before any start
         stop = Stop(standing.phase, standing.reason)
     if stop and not override:

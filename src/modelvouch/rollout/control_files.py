@@ -14,6 +14,7 @@ from typing import TypeVar
 import msgspec
 from filelock import FileLock, Timeout
 
+from modelvouch.config.rollout import DEFAULT
 from modelvouch.credentials import make_private_folder, write_private
 from modelvouch.errors import RunError
 from modelvouch.rollout.states import Event, Phase
@@ -21,6 +22,7 @@ from modelvouch.rollout.states import Event, Phase
 # From the mildest, which is the order in which they can follow each other.
 _STOPS = {Event.PAUSE: "Paused", Event.ROLLBACK: "Rolled back", Event.KILL: "Killed"}
 _FORGOTTEN_SECONDS = 3600
+_NAMED = "control/rollouts"
 T = TypeVar("T")
 
 
@@ -48,12 +50,13 @@ class Presence(msgspec.Struct, frozen=True, kw_only=True):
     candidate: str
     obeyed: tuple[str, ...]
     peers: tuple[str, ...]  # the other workers that it last saw in the store
+    has_plan: bool = True  # its config has the rollout's section
     unmoved: tuple[str, ...] = ()  # what its config still leads to a stopped candidate by
 
 
 class ControlFiles:
-    def __init__(self, state_dir: Path) -> None:
-        self.folder = state_dir / "control"
+    def __init__(self, state_dir: Path, name: str = DEFAULT) -> None:
+        self.folder = state_dir / "control" if name == DEFAULT else state_dir / _NAMED / name
         self._workers = self.folder / "workers"
 
     def order(self, order: Order) -> None:
@@ -94,6 +97,13 @@ class ControlFiles:
         """By name. None for one that has ended."""
         paths = self._workers.glob("*.json")
         return {path.stem: _read(path, Presence) if _lives(path) else None for path in paths}
+
+
+def attended(state_dir: Path) -> dict[str, list[Presence]]:
+    """By name, the rollouts that workers on this machine have or have had, and those that run."""
+    names = DEFAULT, *(each.name for each in state_dir.glob(f"{_NAMED}/*"))
+    found = {name: ControlFiles(state_dir, name).workers() for name in names}
+    return {name: list(filter(None, each.values())) for name, each in found.items() if each}
 
 
 def _lives(presence: Path) -> bool:

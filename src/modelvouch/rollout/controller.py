@@ -43,7 +43,7 @@ class Controller:
         return free and bool(standing.id) and not self.plan.changes_from(standing)
 
     def step(self, connection: sa.Connection, clock: Clock) -> LockedRollout:
-        locked = LockedRollout(connection, now := clock.now().timestamp())
+        locked = LockedRollout(connection, now := clock.now().timestamp(), self.plan.name)
         if not self.may_lead(locked.standing, clock):
             self._judge = None
             return locked
@@ -55,7 +55,7 @@ class Controller:
         if standing.phase in RUNNING:  # Like a pause, a gap is no part of a hold.
             standing.entered += now - standing.watched_until(now)
         standing.controller, standing.lease = self._member, now + LEASE_SECONDS
-        seen = take_observations(connection)
+        seen = take_observations(connection, standing.name)
         self._spend(locked, seen)
         if standing.phase in (*RUNNING, Phase.COMPLETE, Phase.PAUSED):
             locked.record_reach(self.plan)
@@ -66,7 +66,7 @@ class Controller:
         return locked
 
     def resign(self, connection: sa.Connection, now: float) -> None:
-        locked = LockedRollout(connection, now)
+        locked = LockedRollout(connection, now, self.plan.name)
         if locked.standing.controller == self._member:
             locked.standing.lease = min(locked.standing.lease, now - _CLOCK_SKEW_SECONDS)
             locked.save()

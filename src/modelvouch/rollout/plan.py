@@ -10,7 +10,15 @@ import msgspec
 from modelvouch.clock import Clock
 from modelvouch.config.capabilities import load_capabilities
 from modelvouch.config.loading import Config
-from modelvouch.config.rollout import Canary, RolloutSettings, Shadow, StageEntry
+from modelvouch.config.rollout import (
+    DEFAULT,
+    Canary,
+    RolloutSettings,
+    Shadow,
+    StageEntry,
+    section_of,
+)
+from modelvouch.config.settings import Endpoint
 from modelvouch.datasets.files import Dataset, Turn, skipped_rows
 from modelvouch.datasets.sampling import draw_dialogues, identity_of, scored_part
 from modelvouch.endpoints.prices import price_of, shared_currency
@@ -21,6 +29,7 @@ from modelvouch.quality.registry import CANARY, METRICS, SHADOW
 from modelvouch.quality.text_scores import tokeniser_for
 from modelvouch.rollout.margins import StageGate, gates_of, own_gates
 from modelvouch.rollout.notes import notes_on
+from modelvouch.rollout.scope import Scope
 from modelvouch.rollout.states import Move, Phase, Standing, Stop
 from modelvouch.runs.protocol import target_of
 
@@ -29,6 +38,30 @@ FALSE_ALARMS = 0.01
 SEED = 42
 EVEN_SPLIT = 50.0  # the percentage at which a canary in steps waits for its feedback to pass
 _CANARY_STEPS, _SHADOW_STEPS = (5.0, 25.0, 100.0), (10.0, 25.0, 50.0, 100.0)  # percentages
+# Other fields of `extra_body` may choose a router's host.
+_PARAMETERS = frozenset(
+    [
+        "temperature",
+        "top_p",
+        "top_k",
+        "min_p",
+        "seed",
+        "stop",
+        "max_tokens",
+        "max_completion_tokens",
+        "frequency_penalty",
+        "presence_penalty",
+        "repetition_penalty",
+        "logit_bias",
+        "verbosity",
+        "reasoning",
+        "reasoning_effort",
+        "thinking",
+        "enable_thinking",
+        "thinking_budget",
+        "chat_template_kwargs",
+    ]
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,9 +89,13 @@ class Stage:
 
 @dataclass(frozen=True, kw_only=True)
 class RolloutPlan:
+    name: str
+    scope: Scope
     settings: RolloutSettings
     stages: tuple[Stage, ...]
     digests: dict[str, str]
+    known_as: tuple[str, ...]  # the candidate, in stops
+    prompts: tuple[str, ...]  # that the two endpoints are given, and so may quote
     unmeasurable: dict[str, str] = field(default_factory=dict)  # by gate, what it lacks
     dialogues: tuple[tuple[Turn, ...], ...] = ()  # to replay, in a seeded order
     skipped: str = ""  # a sentence on the rows of their file that are of no use
@@ -78,7 +115,9 @@ class RolloutPlan:
 
     def stop_in(self, standing: Standing) -> Stop | None:
         """The rollback or kill that still holds for this candidate, in this rollout or before."""
-        return standing.stops.get(self.digests["candidate"])
+        if not standing.stops:
+            return None
+        return next(filter(None, map(standing.stops.get, self.known_as)), None)
 
     def changes_from(self, standing: Standing) -> list[str]:
         """Once a rollout is complete, only what decides who gets the traffic still matters."""
@@ -102,19 +141,56 @@ def digest(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
 
 
-def candidate_digest(config: Config, name: str) -> str:
-    target = target_of(config.endpoint(name), config.secrets)
-    return digest([target.base_url, target.model])
+def _identity(config: Config, endpoint: Endpoint) -> tuple[object, ...]:
+    """Who answers, and with what instructions."""
+    replacement = filter(None, [endpoint.replace_system_prompt])
+    return target_of(endpoint, config.secrets), endpoint.system_prompt, *replacement
 
 
-def rollout_settings(config: Config) -> RolloutSettings:
-    if config.settings.rollout is None:
-        raise InputError("The config file has no `rollout`. `modelvouch init` writes an example.")
-    return config.settings.rollout
+def candidate_digests(config: Config, reference: str, candidate: str) -> tuple[str, ...]:
+    """What a stop holds for: a URL and a model, or if the reference has the same, how it is asked.
+
+    A stop is stored under the first, and bars the candidate under any.
+    """
+
+    def host(name: str) -> str:
+        target = target_of(config.endpoint(name), config.secrets)
+        return digest([target.base_url, target.model])
+
+    if host(reference) != (own := host(candidate)):
+        return (own,)
+    return digest(_identity(config, config.endpoint(candidate))), own
 
 
-def make_plan(config: Config) -> RolloutPlan:
-    settings = rollout_settings(config)
+def _differ_in_asking_alone(config: Config, endpoints: list[Endpoint]) -> bool:
+    """Then an audit has nothing to find: it sends no prompts, and takes sampling for a fault."""
+    hosts = []
+    for each in endpoints:
+        routing = {name: v for name, v in each.extra_body.items() if name not in _PARAMETERS}
+        bare = each.model_copy(update={"extra_body": routing})
+        hosts.append((target_of(bare, config.secrets), each.served_by))
+    reference, candidate = (_identity(config, each) for each in endpoints)
+    return hosts[0] == hosts[1] and reference != candidate
+
+
+def make_plans(config: Config) -> dict[str, RolloutPlan]:
+    return {name: make_plan(config, name) for name in config.settings.named_rollouts}
+
+
+def make_plan(config: Config, name: str = DEFAULT) -> RolloutPlan:
+    if not (settings := config.settings.named_rollouts.get(name)):
+        raise InputError(
+            f"The config file has no `{section_of(name)}`. `modelvouch init` writes an example."
+        )
+    try:
+        return _plan(config, name, settings)
+    except InputError as error:
+        if name == DEFAULT:
+            raise
+        raise InputError(f"In {section_of(name)}: {error}") from None
+
+
+def _plan(config: Config, name: str, settings: RolloutSettings) -> RolloutPlan:
     if settings.reference == settings.candidate:
         raise InputError("rollout.reference and rollout.candidate are one endpoint. Name two.")
     if not settings.stages:
@@ -148,7 +224,7 @@ def make_plan(config: Config) -> RolloutPlan:
     # Defaults are left out, so that a release with a new setting pauses no rollout.
     judged = settings.model_dump(
         mode="json",
-        exclude={"webhook", "budget", "keep_replies", "requires"},
+        exclude={"webhook", "budget", "keep_replies", "requires", "clients", "models"},
         exclude_defaults=True,
     )
     if (judged.get("fidelity") or {}).get("tolerance") == "same-precision":
@@ -157,7 +233,12 @@ def make_plan(config: Config) -> RolloutPlan:
     if scorers := config.settings.eval.scorers:
         judged["eval.scorers"] = {name: each.model_dump() for name, each in scorers.items()}
     judged["replay"] = settings.replay and [identity_of(dialogues), settings.replay.bleu_diff_min]
+    scope = Scope.of(settings)
+    scoped = [scope] * scope.is_narrow
+    lacks_fidelity = bool(settings.fidelity) and _differ_in_asking_alone(config, endpoints)
+    known_as = candidate_digests(config, settings.reference, settings.candidate)
     move = Move(
+        scope=scope,
         reference=settings.reference,
         reference_model=endpoints[0].model,
         candidate=settings.candidate,
@@ -167,18 +248,24 @@ def make_plan(config: Config) -> RolloutPlan:
     takes_all = stages[-1].phase is Phase.CANARY and stages[-1].settings.percent == 100
     return RolloutPlan(
         move=move if takes_all else None,
-        settings=settings,
+        name=name,
+        scope=scope,
+        settings=settings.model_copy(update={"fidelity": None}) if lacks_fidelity else settings,
+        known_as=known_as,
+        prompts=tuple(text for each in endpoints for text in each.prompts if text),
         stages=stages,
         judge=judge,
-        notes=notes_on(config, judge, lacks_bleu=whole != stages),
+        notes=notes_on(
+            config, settings, judge, lacks_bleu=whole != stages, lacks_fidelity=lacks_fidelity
+        ),
         digests={
-            "endpoints": digest(
-                [(target_of(e, config.secrets), e.system_prompt) for e in endpoints]
-            ),
-            "candidate": candidate_digest(config, settings.candidate),
+            "endpoints": digest([_identity(config, each) for each in endpoints]),
+            "candidate": known_as[0],
             "policy": Policy(config.settings.guard).version,
-            "plan": digest([judged, [s.max_context for s in stages]]),
-            "stages": digest([(s.phase, s.settings.percent, s.max_context) for s in stages]),
+            "plan": digest([judged, [s.max_context for s in stages], *scoped]),
+            "stages": digest(
+                [*((s.phase, s.settings.percent, s.max_context) for s in stages), *scoped]
+            ),
         },
         unmeasurable=unmeasurable,
         dialogues=dialogues,
@@ -190,7 +277,8 @@ def make_plan(config: Config) -> RolloutPlan:
 def _stage(
     config: Config, settings: RolloutSettings, step: StageEntry, before: Stage | None
 ) -> Stage:
-    scorers = own_gates(SCORER, {name: e.margin for name, e in config.settings.scorers.items()})
+    margins = {name: each.margin for name, each in config.settings.scorers(settings).items()}
+    scorers = own_gates(SCORER, margins)
     if shadow := step.shadow:
         when = f", {shadow.window} {shadow.timezone}" if shadow.window else ""
         gates = gates_of(SHADOW, settings.gates, shadow.gates) | scorers

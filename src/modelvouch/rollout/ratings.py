@@ -1,5 +1,6 @@
 """Which side each request was on, kept in the store until its feedback comes."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from hashlib import sha256
 from typing import Any
@@ -20,6 +21,7 @@ class Assignment(QueuedRow, kw_only=True, gc=False):
     request: str  # these three are each a `key_of`
     session: str | None
     unit: str | None = None  # the session as the split knows it
+    name: str | None = None  # of the rollout
     epoch: str | None = None
     is_candidate: bool | None = None
     percent: float | None = None
@@ -30,11 +32,15 @@ def key_of(client: str | None, name: str) -> str:
     return sha256(f"{client or ''}\0{name}".encode(errors="replace")).hexdigest()[:32]
 
 
-def find_assignment(connection: sa.Connection, column: str, key: str) -> Any:
-    """The latest, and one in a group if there is one. None for an unknown key."""
+def find_assignments(
+    connection: sa.Connection, column: str, key: str, names: Iterable[str]
+) -> list[Any] | None:
+    """The latest that is in a group, for each of these rollouts. None for an unknown key."""
     rows = ASSIGNMENTS.c
-    query = sa.select(ASSIGNMENTS).where(rows[column] == key).limit(1)
-    return connection.execute(query.order_by(rows.epoch.is_(None), rows.created.desc())).first()
+    query = sa.select(ASSIGNMENTS).where(rows[column] == key).order_by(rows.created.desc()).limit(1)
+    if not connection.execute(query).first():
+        return None
+    return [row for name in names for row in connection.execute(query.where(rows.name == name))]
 
 
 def rate(
@@ -58,6 +64,11 @@ def rate(
         value=value,
     )
     member = f"feedback {assigned.epoch} {metric} {assigned.unit}"
-    report = {"member": member, "sequence": 0, "data": msgspec.msgpack.encode([rated])}
+    report = {
+        "member": member,
+        "sequence": 0,
+        "name": assigned.name,
+        "data": msgspec.msgpack.encode([rated]),
+    }
     connection.execute(database.insert(OBSERVATIONS).values(report).on_conflict_do_nothing())
     return True

@@ -3,10 +3,12 @@
 import os
 from datetime import UTC, datetime
 from typing import Any
+from zlib import crc32
 
 import msgspec
 import sqlalchemy as sa
 
+from modelvouch.config.rollout import DEFAULT
 from modelvouch.errors import InputError
 from modelvouch.quality.proof import Proof
 from modelvouch.rollout.gates.state import StageEvidence
@@ -26,10 +28,19 @@ from modelvouch.store.recording import QueuedRow
 from modelvouch.store.schema import DECISIONS, OBSERVATIONS, READINGS, ROLLOUTS
 
 CONTROLLER = "controller"
-_LATEST = sa.select(ROLLOUTS).order_by(ROLLOUTS.c.id.desc()).limit(1)
+_NAME = sa.bindparam("wanted", type_=sa.Text)
+_LATEST = (
+    sa.select(ROLLOUTS).where(ROLLOUTS.c.name == _NAME).order_by(ROLLOUTS.c.id.desc()).limit(1)
+)
 _STANDING = _LATEST.with_only_columns(ROLLOUTS.c.standing)
-_LOCK = 0x6D77
-_OUTLIVE_A_ROLLOUT = ("stops", "vetted", "moves", "obeyed")
+_LAST_ID = sa.select(sa.func.max(ROLLOUTS.c.id))
+_STANDINGS = (
+    sa.select(ROLLOUTS.c.standing)
+    .where(ROLLOUTS.c.id.in_(_LAST_ID.group_by(ROLLOUTS.c.name).correlate(None)))
+    .order_by(ROLLOUTS.c.name)
+)
+_LOCK, _NUMBERING_LOCK = 0x6D77, 0x6D78
+_OUTLIVE_A_ROLLOUT = ("name", "stops", "vetted", "moves", "obeyed")
 _MOST_OBSERVATIONS = 5000
 _OBSERVATIONS = msgspec.msgpack.Decoder(list[Observation])
 
@@ -37,6 +48,7 @@ _OBSERVATIONS = msgspec.msgpack.Decoder(list[Observation])
 class Report(QueuedRow, kw_only=True, gc=False):
     """Some observations, as one row."""
 
+    name: str  # of their rollout
     data: bytes
 
 
@@ -44,29 +56,43 @@ def new_epoch() -> str:
     return os.urandom(6).hex()
 
 
-def read_standing(connection: sa.Connection) -> Standing:
-    return msgspec.convert(connection.scalar(_STANDING) or {}, Standing)
+def read_standing(connection: sa.Connection, name: str = DEFAULT) -> Standing:
+    stored = connection.scalar(_STANDING, {"wanted": name})
+    return msgspec.convert(stored or {"name": name}, Standing)
 
 
-def take_observations(connection: sa.Connection) -> list[Observation]:
-    key = OBSERVATIONS.primary_key.columns
-    some = sa.select(*key).order_by(OBSERVATIONS.c.sequence).limit(_MOST_OBSERVATIONS)
+def read_standings(connection: sa.Connection) -> dict[str, Standing]:
+    """Of every rollout that the store has, by name."""
+    standings = msgspec.convert(connection.scalars(_STANDINGS).all(), list[Standing])
+    return {each.name: each for each in standings}
+
+
+def take_observations(connection: sa.Connection, name: str) -> list[Observation]:
+    key, own = OBSERVATIONS.primary_key.columns, OBSERVATIONS.c.name == name
+    some = sa.select(*key).where(own).order_by(OBSERVATIONS.c.sequence).limit(_MOST_OBSERVATIONS)
     taken = sa.delete(OBSERVATIONS).where(sa.tuple_(*key).in_(some)).returning(OBSERVATIONS.c.data)
     return [each for data in connection.scalars(taken).all() for each in _OBSERVATIONS.decode(data)]
 
 
 class LockedRollout:
-    """The latest rollout, which no one else can change until the transaction ends."""
+    """The latest rollout of a name, which no one else can change until the transaction ends."""
 
-    def __init__(self, connection: sa.Connection, now: float) -> None:
+    def __init__(self, connection: sa.Connection, now: float, name: str = DEFAULT) -> None:
         self.connection, self.now = connection, now
-        if connection.dialect.name == "postgresql":  # On SQLite a transaction is already alone.
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
-        row = connection.execute(_LATEST).first()
-        self.standing = msgspec.convert(row.standing if row else {}, Standing)
+        self._lock(_LOCK if name == DEFAULT else _LOCK << 32 | crc32(name.encode()))
+        row = connection.execute(_LATEST, {"wanted": name}).first()
+        self.standing = msgspec.convert(row.standing if row else {"name": name}, Standing)
         self.gates = msgspec.convert(row.gates if row else [], list[Reading])
         self._stored = row.evidence if row else None
         self.evidence = msgspec.msgpack.decode(self._stored or b"\x80", type=StageEvidence)
+
+    def _lock(self, key: int) -> None:
+        if self.connection.dialect.name == "postgresql":  # On SQLite a transaction is alone.
+            self.connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+
+    def next_id(self) -> int:
+        self._lock(_NUMBERING_LOCK)
+        return (self.connection.scalar(_LAST_ID) or 0) + 1
 
     def save(self) -> None:
         values = msgspec.to_builtins({"standing": self.standing, "gates": self.gates})
@@ -74,7 +100,11 @@ class LockedRollout:
             values["evidence"] = evidence
         update = sa.update(ROLLOUTS).where(ROLLOUTS.c.id == self.standing.id).values(values)
         if not self.connection.execute(update).rowcount:
-            fresh = values | {"id": self.standing.id, "evidence": evidence}
+            fresh = values | {
+                "id": self.standing.id,
+                "name": self.standing.name,
+                "evidence": evidence,
+            }
             self.connection.execute(sa.insert(ROLLOUTS).values(fresh))
 
     def check(self, event: Event) -> None:
@@ -95,7 +125,7 @@ class LockedRollout:
         before, after = standing.phase, TRANSITIONS[standing.phase, event]
         if plan and event is Event.START:
             lasting = {name: getattr(standing, name) for name in _OUTLIVE_A_ROLLOUT}
-            standing = self.standing = Standing(id=standing.id + 1, stage=1, **lasting)
+            standing = self.standing = Standing(id=self.next_id(), stage=1, **lasting)
             gates = []
             self.begin(plan)
         elif plan and event in (Event.PROMOTE, Event.FINISH):
@@ -135,7 +165,8 @@ class LockedRollout:
         self.gates, standing.notes = [], plan.notes
         standing.proof, standing.judged, standing.judge_pace = Proof(), 0, "open"
         standing.reference, standing.candidate = plan.settings.reference, plan.settings.candidate
-        standing.stops.pop(plan.digests["candidate"], None)
+        standing.scope = plan.scope
+        standing.stops = {k: v for k, v in standing.stops.items() if k not in plan.known_as}
         standing.plan, standing.titles = plan.digests, [each.title for each in plan.stages]
         standing.epoch, standing.entered, standing.suspicious = new_epoch(), self.now, False
         standing.paused_in, standing.short_of_pairs = None, False
@@ -159,6 +190,7 @@ class LockedRollout:
         decision = Decision(
             at=self.now,
             rollout=standing.id,
+            name=standing.name,
             event=event,
             before=before,
             after=standing.phase,

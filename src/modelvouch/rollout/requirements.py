@@ -114,7 +114,7 @@ def _eval(config: Config, plan: RolloutPlan) -> RequiredResult | None:
         ledger = read_evidence(path)
         result, manners = conclude(ledger), recorded_plan(ledger).manners
         if any(
-            name in manners and manners[name].system_prompt != config.endpoint(name).system_prompt
+            name in manners and manners[name].prompts != config.endpoint(name).prompts
             for name in wanted[:2]
         ):
             continue

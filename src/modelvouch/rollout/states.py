@@ -5,8 +5,9 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
-from modelvouch.config.rollout import DAY
+from modelvouch.config.rollout import DAY, DEFAULT
 from modelvouch.quality.proof import Proof
+from modelvouch.rollout.scope import Scope
 from modelvouch.stats.verdicts import Verdict
 
 
@@ -114,6 +115,7 @@ class Move(msgspec.Struct, frozen=True, kw_only=True):
     candidate: str
     candidate_model: str
     max_context: int | None
+    scope: Scope = Scope()
 
 
 class LeakCounts(msgspec.Struct, kw_only=True):
@@ -135,14 +137,16 @@ class Standing(msgspec.Struct, kw_only=True):
     """Times are Unix seconds."""
 
     format: int = 1
-    id: int = 0
+    id: int = 0  # counts the starts of all rollouts in the store
+    name: str = DEFAULT
+    scope: Scope = Scope()
     phase: Phase = Phase.IDLE
     stage: int = 0  # from 1, and one past the last when complete
     reason: str = "No rollout has been started."
     reference: str = ""
     candidate: str = ""
     plan: dict[str, str] = {}  # a digest of each part
-    stops: dict[str, Stop] = {}  # by the digest of a candidate's URL and model
+    stops: dict[str, Stop] = {}  # by `candidate_digests`
     titles: list[str] = []  # of the stages
     epoch: str = ""  # evidence counts only in the one that it was gathered in
     entered: float = 0.0
@@ -204,6 +208,7 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True):
 
     at: float
     rollout: int
+    name: str = DEFAULT
     event: str
     before: Phase
     after: Phase

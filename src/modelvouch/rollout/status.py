@@ -5,11 +5,12 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import sqlalchemy as sa
 
-from modelvouch.config.rollout import DAY
+from modelvouch.config.rollout import DAY, DEFAULT
 from modelvouch.errors import InputError
 from modelvouch.quality.proof import Proof
+from modelvouch.rollout.scope import Scope
 from modelvouch.rollout.states import RUNNING, Decision, Phase, Reading, Standing
-from modelvouch.store.members import read_reports, running
+from modelvouch.store.members import read_reports, rollout_key, running
 from modelvouch.store.replies import ReplySample, Vault
 from modelvouch.store.schema import ATTEMPTS, DECISIONS, READINGS, REPLIES, ROLLOUTS
 
@@ -42,6 +43,8 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
 class Status(msgspec.Struct, frozen=True, kw_only=True):
     format: int = 1
     id: int
+    name: str = DEFAULT
+    scope: Scope = Scope()
     phase: Phase
     stage: int | None  # from 1
     reason: str
@@ -68,18 +71,18 @@ def read_status(
     connection: sa.Connection,
     now: float,
     *,
+    name: str = DEFAULT,
     number: int | None = None,
     vault: Vault | None = None,
     samples: int = 0,
 ) -> Status:
-    """With a vault, also its history and its latest samples."""
+    """By its number, or the latest of its name. With a vault, also its history and samples."""
     query = sa.select(ROLLOUTS.c.standing, ROLLOUTS.c.gates).order_by(ROLLOUTS.c.id.desc())
-    row = connection.execute(
-        (query.where(ROLLOUTS.c.id == number) if number else query).limit(1)
-    ).first()
+    wanted = ROLLOUTS.c.id == number if number else ROLLOUTS.c.name == name
+    row = connection.execute(query.where(wanted).limit(1)).first()
     if number and not row:
         raise InputError(f"There is no rollout {number} in this store.")
-    standing = msgspec.convert(row.standing if row else {}, Standing)
+    standing = msgspec.convert(row.standing if row else {"name": name}, Standing)
     log = sa.select(DECISIONS.c.decision).where(DECISIONS.c.rollout == standing.id)
     own = REPLIES.c.rollout == standing.id
     frozen: sa.ColumnElement[bool] = sa.true()
@@ -102,6 +105,8 @@ def read_status(
         seconds_left=None if unmeasured else standing.seconds_left,
         diagnosis=diagnosis,
         id=standing.id,
+        name=standing.name,
+        scope=standing.scope,
         phase=standing.phase,
         stage=min(standing.stage, len(standing.titles)) or None,
         reason=standing.reason,
@@ -126,18 +131,17 @@ def _unmeasured(connection: sa.Connection, standing: Standing, now: float) -> st
     if not standing.is_controlled(now):
         return UNMEASURED["controller"]
     reports = running(read_reports(connection, now)).values()
-    causes = {each[standing.candidate].unmeasured for each in reports if standing.candidate in each}
+    key = rollout_key(standing.name)
+    causes = {each[key].unmeasured for each in reports if key in each}
     return next((UNMEASURED[cause] for cause in ("config", "budget") if cause in causes), None)
 
 
 def _history(connection: sa.Connection, rollout: int) -> list[Point]:
     """Thinned out evenly, but with the latest all there."""
     own = READINGS.c.rollout == rollout
-    count, last = connection.execute(
-        sa.select(sa.func.count(), sa.func.max(READINGS.c.id)).where(own)
-    ).one()
-    kept = (READINGS.c.id % (1 + count // _MOST_POINTS) == 0) | (READINGS.c.id > (last or 0) - 20)
-    query = sa.select(READINGS.c.reading).where(own, kept).order_by(READINGS.c.id)
+    ids = connection.scalars(sa.select(READINGS.c.id).where(own).order_by(READINGS.c.id)).all()
+    kept = READINGS.c.id.in_([*ids[:: 1 + len(ids) // _MOST_POINTS], *ids[-20:]])
+    query = sa.select(READINGS.c.reading).where(kept).order_by(READINGS.c.id)
     return msgspec.convert(connection.scalars(query).all(), list[Point])
 
 

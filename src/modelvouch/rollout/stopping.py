@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from modelvouch.clock import Clock
+from modelvouch.config.rollout import is_rollout_name
+from modelvouch.config.salvage import Salvaged
 from modelvouch.errors import InputError, ModelvouchError, RunError
 from modelvouch.rollout.actions import Operator
-from modelvouch.rollout.control_files import ControlFiles, Order, Presence
+from modelvouch.rollout.control_files import ControlFiles, Order, Presence, attended
+from modelvouch.rollout.repository import read_standings
+from modelvouch.rollout.scope import choose_name
 from modelvouch.rollout.states import TRANSITIONS
 from modelvouch.rollout.status import Status, read_status
-from modelvouch.store.database import StoreError
+from modelvouch.store.database import Database, StoreError
 from modelvouch.store.members import read_reports, running
 
 _SECONDS_TO_OBEY = 6.0
@@ -24,6 +28,7 @@ class StopOutcome:
     """What a stop has achieved."""
 
     order: Order
+    name: str  # of the rollout
     stored: Status | None = None  # None if the store did not take the order
     workers: list[Presence] = field(default_factory=list)  # on this machine, which have obeyed
     obeyed: set[str] = field(default_factory=set)  # by name, on any machine
@@ -62,6 +67,7 @@ class StopOutcome:
         worker = self.workers[0]
         return Status(
             id=worker.rollout,
+            name=self.name,
             phase=worker.phase,
             stage=None,
             reason=self.order.reason,
@@ -76,9 +82,27 @@ class StopOutcome:
         )
 
 
-def stop(order: Order, state_dirs: Sequence[Path], operator: Operator | None) -> StopOutcome:
+def name_to_stop(given: str | None, found: Salvaged, database: Database | None) -> str:
+    """The running gateways know better than a half-edited file, and the store is asked last."""
+    here = [each for folder in found.state_dirs for each in attended(folder).items()]
+    running = [name for name, workers in here if any(each.has_plan for each in workers)]
+    configured = [*found.config.settings.named_rollouts] if found.config else []
+    names, others = dict.fromkeys(running + configured), [name for name, _ in here]
+    if given in (*names, *others) or (given is None and names):
+        return choose_name(given, names, others)
+    with suppress(StoreError):
+        if database and database.is_current():
+            with database.transaction() as connection:
+                return choose_name(given, names, [*others, *read_standings(connection)])
+    is_possible = given and is_rollout_name(given) and not (names or others)
+    return given if given and is_possible else choose_name(given, names, others)
+
+
+def stop(
+    order: Order, name: str, state_dirs: Sequence[Path], operator: Operator | None
+) -> StopOutcome:
     """`operator` is None if the config does not say where the store is."""
-    stopped, files = StopOutcome(order), [ControlFiles(each) for each in state_dirs]
+    stopped, files = StopOutcome(order, name), [ControlFiles(each, name) for each in state_dirs]
     here = list(filter(None, _workers(files).values()))
     problems = []
     for each in files:
@@ -128,7 +152,8 @@ def _await_workers(
         stopped.obeyed |= {each.member for each in stopped.workers}
         if operator:
             with suppress(StoreError), operator.database.transaction() as connection:
-                stopped.stored = read_status(connection, now := clock.now().timestamp())
+                now = clock.now().timestamp()
+                stopped.stored = read_status(connection, now, name=stopped.name)
                 listed = running(read_reports(connection, now))
         for name, report in (listed or {}).items():
             if any(order.id in each.obeyed for each in report.values()):

@@ -11,17 +11,21 @@ _REMEMBERED_SECONDS = 60
 
 
 class Use(msgspec.Struct, frozen=True):
-    """Of one endpoint, in the last minute."""
+    """Of one endpoint in the last minute, or under `rollout_key`, how a rollout stands."""
 
-    requests: int
-    tokens: int
-    paused_until: float  # as the endpoint asked, in Unix time
-    obeyed: tuple[str, ...] = ()  # the ids of orders to stop sending to it
-    unmeasured: str = ""  # why the rollout cannot measure it, if it is the candidate
+    requests: int = 0
+    tokens: int = 0
+    paused_until: float = 0.0  # as the endpoint asked, in Unix time
+    obeyed: tuple[str, ...] = ()  # the ids of orders to stop
+    unmeasured: str = ""  # why the rollout cannot measure its candidate
     has_left: bool = False  # the worker has shut down
 
 
 Reports = dict[str, dict[str, Use]]  # by worker, and then by endpoint
+
+
+def rollout_key(name: str) -> str:
+    return f"rollout {name}"
 
 
 def read_reports(connection: sa.Connection, now: float) -> Reports:

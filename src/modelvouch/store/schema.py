@@ -26,6 +26,10 @@ def _written_by_a_worker() -> tuple[Column[str], Column[int]]:
     )
 
 
+def _rollout_name(*, index: bool = False) -> Column[str]:
+    return Column("name", Text, nullable=False, server_default="default", index=index)
+
+
 ATTEMPTS = Table(
     "attempts",
     METADATA,
@@ -66,6 +70,7 @@ REPLIES = Table(
     Column("sealed", LargeBinary, nullable=False),
 )
 
+# A row for each start. The latest of a name is where that rollout stands.
 # `standing` is small, and every worker polls it. Only the controller needs `evidence`.
 ROLLOUTS = Table(
     "rollouts",
@@ -74,6 +79,7 @@ ROLLOUTS = Table(
     Column("standing", JSON, nullable=False),
     Column("gates", JSON, nullable=False),
     Column("evidence", LargeBinary),
+    _rollout_name(index=True),
 )
 
 DECISIONS = Table(
@@ -87,7 +93,11 @@ DECISIONS = Table(
 
 # A queue: the controller deletes a row in the transaction that counts it.
 OBSERVATIONS = Table(
-    "observations", METADATA, *_written_by_a_worker(), Column("data", LargeBinary, nullable=False)
+    "observations",
+    METADATA,
+    *_written_by_a_worker(),
+    Column("data", LargeBinary, nullable=False),
+    _rollout_name(),
 )
 
 READINGS = Table(
@@ -108,6 +118,7 @@ ASSIGNMENTS = Table(
     Column("request", Text, nullable=False, index=True),
     Column("session", Text, index=True),
     Column("unit", Text),
+    Column("name", Text),
     Column("epoch", Text),
     Column("is_candidate", Boolean),
     Column("percent", Double),

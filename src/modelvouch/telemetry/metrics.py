@@ -45,18 +45,27 @@ class Metrics:
         self.redacted = self.counter("pii_redacted", "Values replaced in requests.", "kind")
         self.blocks = self.counter("guard_blocks", "Requests and replies held back.", "reason")
         self.shed = self.counter("mirrors_shed", "Copies left unsent for want of room.")
-        self.phase = self.gauge("rollout_phase", "1 for the present one.", _LATEST, "phase")
-        self.controlled = self.gauge("rollout_controlled", "1 if a controller is up.", _LATEST)
+        self.phase = self.gauge(
+            "rollout_phase", "1 for the present one.", _LATEST, "rollout", "phase"
+        )
+        self.controlled = self.gauge(
+            "rollout_controlled", "1 if a controller is up.", _LATEST, "rollout"
+        )
         self.unmeasured = self.gauge(
             "rollout_unmeasured",
             "1 while this keeps traffic from the candidate.",
             "livemax",
+            "rollout",
             "reason",
         )
-        self.budget = self.gauge("mirror_budget_used", "Share of the daily cost.", _LATEST)
-        self.gate_failed = self.gauge("gate_failed", "1 if past its margin.", _LATEST, "gate")
+        self.budget = self.gauge(
+            "mirror_budget_used", "Share of the daily cost.", _LATEST, "rollout"
+        )
+        self.gate_failed = self.gauge(
+            "gate_failed", "1 if past its margin.", _LATEST, "rollout", "gate"
+        )
         self.gate = self.gauge(
-            "gate_value", "Over the stage.", _LATEST, "gate", "side", "dataset", "seed"
+            "gate_value", "Over the stage.", _LATEST, "rollout", "gate", "side", "dataset", "seed"
         )
         self.dropped = self.counter("records_dropped", "Records that the store never got.")
         self.reloads = self.counter("reloads", "Attempts to reload the config.", "result")

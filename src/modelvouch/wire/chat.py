@@ -152,8 +152,23 @@ def message_text(message: Message) -> str:
     return content if isinstance(content, str) else ""
 
 
-def instructed(messages: list[Message], text: str) -> list[Message]:
-    """With an instruction added. Many chat templates take one system message, at the start."""
+def _with_system_prompt(messages: list[Message], text: str) -> list[Message]:
+    """A mark for caching stays, or the new prompt would look dearer than the old."""
+    if (first := messages[0])["role"] not in SYSTEM_ROLES:
+        return instructed(messages, text)
+    parts = first["content"] if isinstance(first.get("content"), list) else []
+    marks = [each["cache_control"] for each in parts if "cache_control" in each]
+    content = [{"type": "text", "text": text, "cache_control": marks[-1]}] if marks else text
+    return [first | {"content": content}, *messages[1:]]
+
+
+def instructed(messages: list[Message], text: str, replacement: str = "") -> list[Message]:
+    """With an instruction added. Many chat templates take one system message, at the start.
+
+    A `replacement` first takes the place of what that message said.
+    """
+    if replacement:
+        messages = _with_system_prompt(messages, replacement)
     if not text:
         return messages
     first, *rest = messages

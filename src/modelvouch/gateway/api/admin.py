@@ -9,11 +9,12 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from modelvouch import __version__
+from modelvouch.config.rollout import DEFAULT
 from modelvouch.errors import ModelvouchError
 from modelvouch.gateway.api.connection import Load, json_response
 from modelvouch.gateway.proxy.errors import GatewayError
 from modelvouch.gateway.proxy.proxy import Proxy
-from modelvouch.gateway.rollouts.runtime import RolloutRuntime
+from modelvouch.gateway.rollouts.registry import Rollouts
 from modelvouch.rollout.status import UNMEASURED
 
 
@@ -29,16 +30,16 @@ class WorkerStatus:
 class Admin:
     worker: WorkerStatus
     proxy: Proxy
-    rollout: RolloutRuntime
+    rollouts: Rollouts
     ask_for_reload: Callable[[], Awaitable[None]]
 
     async def health(self, request: web.BaseRequest) -> web.Response:
         """Failing endpoints leave it at 200: another gateway would meet the same ones."""
         if self.worker.draining:
             return json_response(503, b'{"status":"draining"}')
-        sound = all(each.healthy and not each.breaker.is_open for each in self.rollout.in_use())
+        sound = all(each.healthy and not each.breaker.is_open for each in self.rollouts.in_use())
         health = {"status": "ok" if sound and not self.worker.store_problem else "degraded"}
-        if cause := self.rollout.unmeasured:
+        if cause := self.rollouts.unmeasured:
             health = {"status": "degraded", "unmeasured": UNMEASURED[cause]}
         return json_response(200, msgspec.json.encode(health))
 
@@ -58,6 +59,7 @@ class Admin:
             }
             for name, each in self.proxy.config.routing.upstreams.items()
         ]
+        moved = self.rollouts.moved()
         status = {
             "format": 1,
             "version": __version__,
@@ -66,8 +68,15 @@ class Admin:
             "records_waiting": len(self.proxy.accounting.recorder.waiting),
             "records_dropped": self.proxy.accounting.dropped,
             "store_problem": self.worker.store_problem or None,
-            "unmeasured": UNMEASURED.get(self.rollout.unmeasured),
-            "moved": self.rollout.moved(),
+            "unmeasured": UNMEASURED.get(self.rollouts.unmeasured),
+            "moved": moved.get(DEFAULT, {}),
+            "rollouts": {
+                each.name: {
+                    "unmeasured": UNMEASURED.get(each.unmeasured),
+                    "moved": moved[each.name],
+                }
+                for each in self.rollouts
+            },
             "endpoints": endpoints,
         }
         return json_response(200, msgspec.json.encode(status))

@@ -15,8 +15,8 @@ from modelvouch.gateway.api.openai_chat import ChatApi
 from modelvouch.gateway.proxy.call import label
 from modelvouch.gateway.proxy.errors import GatewayError
 from modelvouch.gateway.proxy.proxy import Proxy
-from modelvouch.gateway.rollouts.runtime import RolloutRuntime
-from modelvouch.rollout.ratings import find_assignment, key_of, rate
+from modelvouch.gateway.rollouts.registry import Rollouts
+from modelvouch.rollout.ratings import find_assignments, key_of, rate
 from modelvouch.store.database import Database, StoreError
 
 # Another worker may have answered the request, and not yet have stored that.
@@ -44,24 +44,27 @@ def _invalid(message: str, param: str | None = None) -> GatewayError:
 @dataclass(frozen=True)
 class FeedbackHandler:
     proxy: Proxy
-    rollout: RolloutRuntime
+    rollouts: Rollouts
     access: Access
     database: Database
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         client, given = self.access.client(request.headers), await self._read(request)
+        names = self._rollouts_with(given.metric, client)
         column = "request" if given.request_id else "session"
         key = key_of(client, label(given.request_id or str(given.session_id)))
         try:
-            if not (assigned := await self._find(column, key)):
+            if (found := await self._find(column, key, names)) is None:
                 raise GatewayError(404, f"unknown_{column}", _UNKNOWN[column], param=f"{column}_id")
             reason = _NOT_COMPARED
-            if assigned.epoch:
+            if found:
                 now, value = self.proxy.clock.now(), float(given.value)
-                is_first = await self.database.run(
-                    lambda each: rate(each, self.database, assigned, given.metric, value, now)
+                are_first = await self.database.run(
+                    lambda link: [
+                        rate(link, self.database, e, given.metric, value, now) for e in found
+                    ]
                 )
-                reason = "" if is_first else _ALREADY
+                reason = "" if any(are_first) else _ALREADY
         except StoreError:
             message = "The store cannot be used, so the feedback was not kept. Send it again."
             raise GatewayError(503, "store_unavailable", message, retry_after_seconds=5) from None
@@ -79,17 +82,22 @@ class FeedbackHandler:
             raise _invalid("Give either request_id or session_id.")
         if not 0 <= given.value <= 1:
             raise _invalid("The value must be true, false, or from 0 to 1.", "value")
-        plan = self.rollout.state.plan
-        if given.metric not in (known := plan.settings.feedback if plan else {}):
-            name = label(given.metric)
-            advice = suggest(name, known) if known else "It names none."
-            raise _invalid(f"rollout.feedback has no metric {name!r}. {advice}", "metric")
         return given
 
-    async def _find(self, column: str, key: str) -> Any:
-        await self.rollout.assignments.flush()
+    def _rollouts_with(self, metric: str, client: str | None) -> list[str]:
+        """Of those that are for this client."""
+        plans = [e for e in self.rollouts.plans.values() if e.scope.covers_client(client)]
+        if names := [each.name for each in plans if metric in each.settings.feedback]:
+            return names
+        name, known = label(metric), [name for each in plans for name in each.settings.feedback]
+        advice = suggest(name, known) if known else "It names none for this client."
+        raise _invalid(f"rollout.feedback has no metric {name!r}. {advice}", "metric")
+
+    async def _find(self, column: str, key: str, names: list[str]) -> list[Any] | None:
+        await self.rollouts.assignments.flush()
+        finding = partial(find_assignments, column=column, key=key, names=names)
         for seconds in _PAUSES_SECONDS:
             await asyncio.sleep(seconds)
-            if found := await self.database.run(partial(find_assignment, column=column, key=key)):
+            if (found := await self.database.run(finding)) is not None:
                 return found
         return None

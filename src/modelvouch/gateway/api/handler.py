@@ -20,7 +20,7 @@ from modelvouch.gateway.proxy.offloading import run_sized
 from modelvouch.gateway.proxy.proxy import ActiveConfig, Proxy
 from modelvouch.gateway.proxy.sinks import ClientDisconnected, ReplyBuffer, Sink, TeeSink
 from modelvouch.gateway.proxy.stored_replies import make_sample
-from modelvouch.gateway.rollouts.runtime import RolloutRuntime
+from modelvouch.gateway.rollouts.registry import Rollouts
 from modelvouch.gateway.rollouts.split import RoutingDecision
 from modelvouch.guard.pins import Pins
 from modelvouch.store.replies import ReplySample
@@ -49,12 +49,12 @@ class ModelHandler:
     def __init__(
         self,
         proxy: Proxy,
-        rollout: RolloutRuntime,
+        rollouts: Rollouts,
         access: Access,
         load: Load,
         tracer: "Tracer | None",
     ) -> None:
-        self._proxy, self._rollout, self._access = proxy, rollout, access
+        self._proxy, self._rollouts, self._access = proxy, rollouts, access
         self._load, self._tracer, self._metrics = load, tracer, proxy.accounting.metrics
 
     async def handle(self, api: Api, http: web.BaseRequest) -> web.StreamResponse:
@@ -79,7 +79,7 @@ class ModelHandler:
         try:
             call = request.call = await self._read(request)
             # Before redaction, which would make one session of all whose `user` is an address.
-            decision = self._rollout.route(call, request.config)
+            decision = self._rollouts.route(call, request.config)
             policy = request.config.setup.policy
             if policy.redacts or policy.strict:
                 await self._send_guarded(request, call, decision)
@@ -145,7 +145,7 @@ class ModelHandler:
             return
         tee = dispatch.sink = TeeSink(sink)
         reply = tee.kept = ReplyBuffer(setup.policy.detector) if is_sampled else None
-        with self._rollout.observe(call, decision, tee) as may_use:
+        with self._rollouts.observe(call, decision, tee) as may_use:
             dispatch.may_use = may_use
             await dispatch.run(decision.routes, decision.fallbacks)
         if reply:

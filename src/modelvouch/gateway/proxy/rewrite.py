@@ -39,7 +39,10 @@ def as_read(body: Body, target: UpstreamTarget, lacking: Set[str] = frozenset())
         match wanted:
             case {"json_schema": {"schema": schema}}:
                 added[-1] += _SCHEMA_INSTRUCTION + msgspec.json.encode(schema).decode()
-    return body | {"messages": instructed(body["messages"], "\n\n".join(added))} if added else body
+    replacement = target.endpoint.replace_system_prompt or ""
+    if not (added or replacement):
+        return body
+    return body | {"messages": instructed(body["messages"], "\n\n".join(added), replacement)}
 
 
 def output_limit(call: Call, target: UpstreamTarget) -> int:
@@ -59,6 +62,8 @@ def adapt(
     body: Body = as_read(call.body, target, refused) | {"model": endpoint.model}
     if body.get("response_format") != call.body.get("response_format"):
         changes.changed.add("response_format")
+    if endpoint.replace_system_prompt:
+        changes.changed.add("system_prompt")
     if max_tokens:
         given = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
         body = {name: value for name, value in body.items() if name not in LIMIT_FIELDS}

@@ -126,7 +126,7 @@ async def tokens_unless_within(call: Call, target: UpstreamTarget, limit: int) -
     if target.name not in call.counts:
         body = call.body
         # No tokenizer makes more than one token of a byte.
-        most = call.size + target.counter.overhead + 4 * len(target.endpoint.system_prompt)
+        most = call.size + target.counter.overhead + 4 * sum(map(len, target.endpoint.prompts))
         most += ATTACHMENT_TOKENS * attachments(body["messages"])
         most += TOOL_PREAMBLE_TOKENS * ("tools" in body)
         most += len(JSON_INSTRUCTION) * ("response_format" in body)

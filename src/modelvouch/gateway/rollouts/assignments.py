@@ -13,6 +13,7 @@ from modelvouch.store.recording import Recorder
 class Group(NamedTuple):
     """A session's side is where its place puts it, whichever endpoint answers in the end."""
 
+    name: str  # of the rollout
     epoch: str
     place: float
     percent: float
@@ -43,6 +44,7 @@ class Assignments:
         limit = group.canary.limit or 0
         if (await tokens_unless_within(call, group.canary.upstream.target, limit) or 0) <= limit:
             row.epoch, row.unit = group.epoch, key_of(call.ids.client, repr(group.place))
+            row.name = group.name
             row.is_candidate, row.percent = group.place < group.percent, group.percent
         self._keep(row)
 

@@ -10,13 +10,14 @@ from modelvouch.rollout.actions import Operator
 from modelvouch.rollout.control_files import ControlFiles, Presence
 from modelvouch.rollout.controller import Controller
 from modelvouch.rollout.repository import read_standing
+from modelvouch.rollout.states import Standing
 from modelvouch.store.database import Database, StoreError
 from modelvouch.telemetry.logs import warn
 
 
 class ControlLoop:
     def __init__(self, state: LocalState, proxy: Proxy, database: Database) -> None:
-        self.files = ControlFiles(proxy.config.setup.config.state_dir)
+        self.files = ControlFiles(proxy.config.setup.config.state_dir, state.name)
         self._state, self._proxy, self._database = state, proxy, database
         self._controller: Controller | None = None
         self._turn = asyncio.Lock()
@@ -37,6 +38,7 @@ class ControlLoop:
             candidate=state.standing.candidate,
             obeyed=state.obeyed,
             peers=tuple(sorted(state.peers)),
+            has_plan=bool(state.plan),
             unmoved=state.unmoved(),
         )
         if presence == self._announced:
@@ -50,16 +52,18 @@ class ControlLoop:
             self._folder_takes_writes = False
 
     async def follow(self) -> None:
-        """Read the phase. The lease runs from when the store was asked, as its answer may be slow.
+        asked = self._state.clock.monotonic()
+        self.adopt(await self._database.run(partial(read_standing, name=self._state.name)), asked)
+
+    def adopt(self, standing: Standing | None, asked: float) -> None:
+        """The lease runs from when the store was asked, as its answer may be slow.
 
         A store that can be read but not written, as on a full disk, could take no rollback. So it
         renews no lease.
         """
-        asked = self._state.clock.monotonic()
-        standing = await self._database.run(read_standing)
         if asked > self._asked_at:
             self._asked_at = asked
-            self._state.adopt(standing)
+            self._state.adopt(standing or Standing(name=self._state.name))
             if self._store_takes_writes:
                 self._state.renewed_at = asked
 
@@ -71,7 +75,8 @@ class ControlLoop:
             self._store_takes_writes = False
             raise
         self._store_takes_writes = True
-        await self.follow()
+        if self._state.plan:
+            await self.follow()
 
     async def lead_when_urgent(self) -> None:
         """A leak or an outage does not wait for the next step."""
@@ -82,7 +87,8 @@ class ControlLoop:
     async def _step(self) -> None:
         state, clock = self._state, self._state.clock
         if state.unstored_orders:
-            operator = Operator(self._proxy.config.setup.config, self._database, "gateway", clock)
+            config = self._proxy.config.setup.config
+            operator = Operator(config, self._database, "gateway", clock, name=state.name)
             await asyncio.to_thread(operator.catch_up)
         await self._proxy.samples.flush()  # Those behind a decision are stored before it.
         await state.outbox.flush()

@@ -151,4 +151,5 @@ def _are_known(state: LocalState, given: Numbers) -> bool:
 async def _numbers(request: MirroredRequest, leg: Leg) -> Numbers:
     result = await read(leg)
     size = request.live.size if result.said and result.said.numbers else 0
-    return sorted(await run_sized(size, partial(result.numbers, request.live.body)))
+    finding = partial(result.numbers, request.live.body, request.plan.prompts)
+    return sorted(await run_sized(size, finding))

@@ -41,14 +41,17 @@ class Mirror:
         self.plan, self.state, self.proxy, self.config = plan, state, proxy, proxy.config
         self.metrics, setup, settings = proxy.accounting.metrics, self.config.setup, plan.settings
         judge = setup.config.settings.eval.bias.judge
+        rollouts = setup.config.settings.named_rollouts.values()
+        earlier = before.upstreams if before else {}
         self.upstreams: dict[str, Upstream] = {}
         for name in filter(None, (settings.reference, settings.candidate, judge, plan.judge)):
-            target = _for_copies(setup.targets[name], settings.budget.requests_per_minute)
-            self.upstreams[name] = self.config.connect(target, before.upstreams if before else {})
+            users = sum(name in (e.reference, e.candidate, e.judge, judge) for e in rollouts)
+            target = _for_copies(setup.targets[name], settings.budget.requests_per_minute, users)
+            self.upstreams[name] = self.config.connect(target, earlier)
         self.bias = None if "bias" in plan.unmeasurable else BiasScorer(setup, self.ask)
         self.judge: LiveJudge = before.judge if before else LiveJudge(state)
         self.scorers: Scorers = before.scorers if before else Scorers()
-        self.scorers.apply(setup.config)
+        self.scorers.apply(setup.config, settings)
 
     def has_room(self, endpoint: str, call: Call) -> bool:
         """A copy never queues, and never takes a place that a live request is waiting for."""
@@ -141,15 +144,17 @@ async def shadow_copy(
     return await run_sized(size, make)
 
 
-def _for_copies(target: UpstreamTarget, requests_per_minute: int | None) -> UpstreamTarget:
-    """With half of its quota, so that copies leave room for live requests."""
-    quota = target.endpoint.quota
+def _for_copies(
+    target: UpstreamTarget, requests_per_minute: int | None, rollouts: int
+) -> UpstreamTarget:
+    """The rollouts that use it share half of its quota, which leaves room for live requests."""
+    quota, parts = target.endpoint.quota, 2 * rollouts
     requests, tokens = (
-        n and max(1, n // 2) for n in (quota.requests_per_minute, quota.tokens_per_minute)
+        n and max(1, n // parts) for n in (quota.requests_per_minute, quota.tokens_per_minute)
     )
     fewest = min(filter(None, (requests, requests_per_minute)), default=None)
     halved = {"quota": Quota(requests_per_minute=fewest, tokens_per_minute=tokens)}
-    concurrency = target.concurrency and max(1, target.concurrency // 2)
+    concurrency = target.concurrency and max(1, target.concurrency // parts)
     return replace(
         target, endpoint=target.endpoint.model_copy(update=halved), concurrency=concurrency
     )

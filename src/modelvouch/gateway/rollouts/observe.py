@@ -1,7 +1,7 @@
 """What a request says of the endpoints that it was sent to. One rule serves both sides."""
 
 from asyncio import Event
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -87,11 +87,11 @@ class LegResult:
             (min(e.seconds, patience) for e in self.attempts if e.outcome == "timeout"), None
         )
 
-    def numbers(self, request: Body) -> set[str]:
-        """Fingerprints of the phones, ids and cards that it gave, and the request did not."""
+    def numbers(self, request: Body, prompts: Sequence[str] = ()) -> set[str]:
+        """Fingerprints of the phones, ids and cards that it gave, and no prompt did."""
         if not (self.said and self.said.numbers):
             return set()
-        known = Known(strings_in([request, self.call.body]))
+        known = Known(strings_in([request, self.call.body, *prompts]))
         return {fingerprint(each) for each in self.said.numbers if each not in known}
 
     def answer(self, *, leaks: bool) -> Answer:
@@ -172,11 +172,11 @@ class ResultPair(NamedTuple):
         )
 
     def outcome(
-        self, epoch: str, session: str, metrics: Iterable[Metric]
+        self, epoch: str, session: str, metrics: Iterable[Metric], prompts: Sequence[str] = ()
     ) -> tuple[Outcome, Pair | None]:
         """Once both have ended, but for metrics that await a second answer. With any pair."""
         reference, candidate, live = self
-        numbers = reference.numbers(live.call.body), candidate.numbers(live.call.body)
+        numbers = [each.numbers(live.call.body, prompts) for each in (reference, candidate)]
         outcome = Outcome(epoch=epoch, session=session, numbers=sorted(numbers[0]))
         outcome.candidate_numbers = sorted(numbers[1])
         was_throttled = reference.was_throttled or candidate.was_throttled

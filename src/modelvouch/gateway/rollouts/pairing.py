@@ -1,9 +1,9 @@
 """The copies of one live request, and comparing their replies with the live one."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from random import random
 
 import msgspec
@@ -29,11 +29,15 @@ _KEPT_OF_A_FAULT = 20  # samples in a stage, beside those that are kept by chanc
 class MirroredRequest:
     """The copies of one live request, under the config and the stage that it began in."""
 
-    def __init__(self, mirror: Mirror, live: Call, session: str) -> None:
-        self.mirror, self.live, self.session = mirror, live, session
+    def __init__(self, mirror: Mirror, live: Call, session: str | Callable[[], str]) -> None:
+        self.mirror, self.live, self._session = mirror, live, session
         self.plan, self.state, self.standing = mirror.plan, mirror.state, mirror.state.standing
         self._sent: list[Call] = []  # and not yet recorded
         self._has_a_sample = False
+
+    @cached_property
+    def session(self) -> str:
+        return self._session() if callable(self._session) else self._session
 
     async def copy(self, mode: str) -> Leg | None:
         """For the candidate if the mode is `shadow`, else for the reference. Follow with `send`."""
@@ -103,7 +107,8 @@ class MirroredRequest:
         # While second answers are slow to come, pairs that need none must not be counted alone.
         has_room = self.state.second_answers < _SECOND_ANSWERS_AT_ONCE
         metrics = [each for each in metrics_of(gates) if has_room or not each.wants_second]
-        outcome, pair = await run_sized(size, partial(ended.outcome, epoch, self.session, metrics))
+        measuring = partial(ended.outcome, epoch, self.session, metrics, self.plan.prompts)
+        outcome, pair = await run_sized(size, measuring)
         if ended.live is ended.candidate and (
             baseline := ended.reference.baseline(epoch, stands_for)
         ):

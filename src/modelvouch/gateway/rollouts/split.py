@@ -1,6 +1,6 @@
 """Which endpoints a rollout lets a request go to, and whether the request is copied."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,9 +13,10 @@ from modelvouch.gateway.proxy.upstream import Upstream
 from modelvouch.gateway.rollouts.assignments import Group
 from modelvouch.gateway.rollouts.mirror import Mirror
 from modelvouch.gateway.rollouts.state import DIAGNOSIS, HALTED, LocalState
-from modelvouch.rollout.plan import CanaryShare, RolloutPlan, candidate_digest, share_of
+from modelvouch.rollout.plan import CanaryShare, candidate_digests, share_of
 from modelvouch.rollout.schedule import window_state
-from modelvouch.rollout.states import STOPPED, Move, Phase
+from modelvouch.rollout.scope import Scope
+from modelvouch.rollout.states import STOPPED, Move, Phase, Standing
 
 
 class RoutingDecision(NamedTuple):
@@ -24,60 +25,154 @@ class RoutingDecision(NamedTuple):
     mirror: Mirror | None = None  # if it is observed: the candidate may answer it, or get a copy
     copy_mode: str = ""  # if it is to have a copy: shadow or baseline
     stands_for: float = 1.0  # requests, if it has a baseline
-    session: str = ""
+    session: str | Callable[[], str] = ""  # a function, if routing had no need to find it out
     group: Group | None = None  # if feedback on it is compared
+
+
+class Steering:
+    """All rollouts, under one config."""
+
+    def __init__(self, config: ActiveConfig) -> None:
+        self.taking_feedback: list[Scope] = []
+        self._config = config
+        self._states: list[LocalState] = []
+        self._splits: list[TrafficSplit] = []
+        self._stops: list[LastingStop] = []
+
+    def add(self, state: LocalState, mirror: Mirror | None) -> None:
+        self._states.append(state)
+        if mirror:
+            self._splits.append(TrafficSplit(mirror))
+            self.taking_feedback += [mirror.plan.scope] * bool(mirror.plan.settings.feedback)
+            state.unmoved = tuple
+        else:
+            self._stops.append(stop := LastingStop(state, self._config))
+            state.unmoved = stop.unmoved
+
+    def decide(self, call: Call) -> RoutingDecision:
+        routing, client, model = self._config.routing, call.ids.client, call.body["model"]
+        if not self._states:
+            return RoutingDecision(routing.routes(call), routing.fallbacks)
+        splits = [each for each in self._splits if each.plan.scope.covers(client, model)]
+        moves = self._moves(client, model, splits)
+        routes = (moves and _moved_routes(model, moves, self._config)) or routing.routes(call)
+        decision = RoutingDecision(routes, routing.fallbacks)
+        for stop in self._stops:
+            standing = stop.state.standing
+            if standing.scope.covers(client, model) and not any(
+                standing.candidate in (each.reference, each.candidate)
+                for each in self._later(standing, client, model)
+            ):
+                decision = stop.decide(decision)
+        for split in splits:
+            decision = split.decide(call, decision)
+        return decision
+
+    def _later(self, standing: Standing, client: str | None, model: str) -> list[Standing]:
+        """The rollouts that have taken up this request since that one, under other names."""
+        others = (each.standing for each in self._states)
+        return [e for e in others if e.id > standing.id and e.scope.covers(client, model)]
+
+    def _moves(
+        self, client: str | None, model: str, splits: "list[TrafficSplit]"
+    ) -> dict[str, Move]:
+        """Those in force for this request, but for what a rollout still steers, or has since."""
+        moves = {}
+        for state in self._states:
+            if not (standing := state.standing).moves:
+                continue
+            steered = {each.plan.settings.reference for each in splits if each.state is state}
+            steered.update(each.reference for each in self._later(standing, client, model))
+            for name, move in standing.moves.items():
+                is_its_own = name not in steered and move.scope.covers(client, model)
+                if is_its_own and _names_stand(move, self._config.setup):
+                    moves[name] = move
+        return moves
+
+    def in_use(self) -> list[Upstream]:
+        upstreams = self._config.routing.in_use
+        for stop in self._stops:
+            upstreams = stop.in_use(upstreams)
+        for split in self._splits:
+            upstreams = split.in_use(upstreams)
+        return list(dict.fromkeys([*upstreams, *filter(None, (e.on_trial for e in self._splits))]))
+
+    def moved(self) -> dict[str, dict[str, str]]:
+        moved = {
+            state.name: {name: each.candidate for name, each in state.standing.moves.items()}
+            for state in self._states
+        }
+        for stop in self._stops:
+            moved[stop.state.name] |= stop.moved()
+        return moved
+
+
+def _led_back(
+    upstreams: list[Upstream], reference: Upstream, candidate: Upstream | None, scope: Scope
+) -> list[Upstream]:
+    """Requests outside a scope still go where they did."""
+    return [reference if e is candidate else e for e in upstreams] + upstreams * scope.is_narrow
 
 
 class TrafficSplit:
     """For one plan under one config."""
 
     def __init__(self, mirror: Mirror) -> None:
-        self.plan, self._state, self._mirror = mirror.plan, mirror.state, mirror
-        self._routing = mirror.config.routing
-        self._reference = self._routing.upstreams[self.plan.settings.reference]
-        self._candidate = self._routing.upstreams[self.plan.settings.candidate]
+        self.plan, self.state, self._mirror = mirror.plan, mirror.state, mirror
+        upstreams = mirror.config.routing.upstreams
+        self._reference = upstreams[self.plan.settings.reference]
+        self._candidate = upstreams[self.plan.settings.candidate]
 
-    def in_use(self) -> list[Upstream]:
-        upstreams, state = self._routing.in_use, self._state
-        if state.phase_of(self.plan) in HALTED:
-            upstreams = [self._reference if e is self._candidate else e for e in upstreams]
-        if (stage := state.stage(self.plan)) and (
-            isinstance(stage, Canary)
-            or window_state(stage, state.clock.now()) in ("warming", "open")
-        ):
-            upstreams.append(self._candidate)
-        return list(dict.fromkeys(upstreams))
+    def in_use(self, upstreams: list[Upstream]) -> list[Upstream]:
+        if self.state.phase_of(self.plan) not in HALTED:
+            return upstreams
+        return _led_back(upstreams, self._reference, self._candidate, self.plan.scope)
 
-    def decide(self, call: Call, routes: list[Route]) -> RoutingDecision:
-        """`routes` are those that the call would have with no rollout."""
-        reference, candidate, state = self._reference, self._candidate, self._state
+    @property
+    def on_trial(self) -> Upstream | None:
+        """The candidate, if a stage gives it anything now, or soon will."""
+        stage = self.state.stage(self.plan)
+        is_due = isinstance(stage, Canary) or (
+            stage and window_state(stage, self.state.clock.now()) in ("warming", "open")
+        )
+        return self._candidate if is_due else None
+
+    def decide(self, call: Call, decision: RoutingDecision) -> RoutingDecision:
+        """`decision` is what it would be without this rollout."""
+        reference, candidate, state = self._reference, self._candidate, self.state
+        routes, fallbacks = decision.routes, decision.fallbacks
+        reached = [each.upstream for each in routes]
+        has_candidate = candidate in reached
+        falls_back = bool(fallbacks) and any(each.upstream is candidate for each in fallbacks)
+        if not (has_candidate or falls_back or reference in reached):
+            return decision
         phase = state.phase_of(self.plan)
-        fallbacks = [
-            self._cancellable(each)
-            for each in self._routing.fallbacks
-            if not (each.upstream is candidate and phase in HALTED)
-        ]
-        if (routes[0].rule, routes[0].upstream) == ("direct", candidate):
+        if falls_back:
+            kept = (e for e in fallbacks if not (e.upstream is candidate and phase in HALTED))
+            decision = decision._replace(fallbacks=list(map(self._cancellable, kept)))
+        if routes[0].rule == "direct" and reached[0] is candidate:
             instead = Route("direct", reference)
-            named = replace(routes[0], cancellation=state.on_kill, if_cancelled=instead)
-            return RoutingDecision([instead if phase is Phase.KILLED else named], fallbacks)
-        decision = RoutingDecision(routes := self._by_the_rules(routes, phase), fallbacks)
-        if phase is Phase.IDLE or not any(e.upstream in (reference, candidate) for e in routes):
+            named = Route("direct", candidate, None, state.on_kill, instead)
+            return decision._replace(routes=[instead if phase is Phase.KILLED else named])
+        if has_candidate:
+            decision = decision._replace(routes=self._by_the_rules(routes, phase))
+        # After an earlier migration a request can lead to two references. One rollout observes it.
+        if phase is Phase.IDLE or decision.mirror or not (has_candidate or reference in reached):
             return decision
         decision = self._staged(call, decision)
         if phase in STOPPED or state.standing.vetted != self.plan.digests["candidate"]:
             return decision
         # It has been trusted with customers, so it is better than no answer.
-        rescue = [self._cancellable(Route("fallback", candidate))]
+        rescue = [Route("fallback", candidate, None, state.on_stop, Route("fallback", reference))]
         if not reference.healthy:
             return decision._replace(routes=decision.routes + rescue, mirror=self._mirror)
-        return decision._replace(fallbacks=fallbacks + rescue, mirror=self._mirror)
+        return decision._replace(fallbacks=decision.fallbacks + rescue, mirror=self._mirror)
 
     def _by_the_rules(self, routes: list[Route], phase: Phase) -> list[Route]:
         """While a rollout runs or is stopped, the rules cannot give the candidate anything."""
         reference, candidate = self._reference, self._candidate
         moved = [replace(e, upstream=reference) if e.upstream is candidate else e for e in routes]
-        if phase not in (Phase.IDLE, Phase.COMPLETE) or moved == routes:
+        if phase not in (Phase.IDLE, Phase.COMPLETE):
             return moved
         own = list(map(self._cancellable, routes))
         return own if phase is Phase.IDLE else own + moved
@@ -87,37 +182,51 @@ class TrafficSplit:
         if route.upstream is not self._candidate:
             return route
         instead = replace(route, upstream=self._reference)
-        return replace(route, cancellation=self._state.on_stop, if_cancelled=instead)
+        return replace(route, cancellation=self.state.on_stop, if_cancelled=instead)
 
     def _staged(self, call: Call, decision: RoutingDecision) -> RoutingDecision:
-        state, plan, standing = self._state, self.plan, self._state.standing
+        """Finding a session reads the messages, so it is done only where its place decides."""
+        state, plan, standing = self.state, self.plan, self.state.standing
         stage = state.stage(plan)
         if not stage or state.unmeasured(plan) or state.is_inquiring:
             return decision
-        session = state.sessions.of(call.ids.session, call.body)
-        decision = decision._replace(session=session.name)
-        planned = plan.stage_of(standing)
+        planned, may_mirror = plan.stage_of(standing), state.may_mirror(plan, stage)
+        percent = stage.percent if stage is DIAGNOSIS else planned.percent(standing)
+        header, body = call.ids.session, call.body
         if isinstance(stage, Shadow):
-            percent = stage.percent if stage is DIAGNOSIS else planned.percent(standing)
-            if session.place < percent and state.may_mirror(plan, stage):
-                return decision._replace(mirror=self._mirror, copy_mode="shadow")
-            if session.place >= percent:
-                state.note_no_pair("share")
+            if not may_mirror:
+                return decision
+            place, session = state.sessions.of(header, body)
+            if place < percent:
+                return decision._replace(mirror=self._mirror, copy_mode="shadow", session=session)
+            state.note_no_pair("share")
             return decision
-        percent = planned.percent(standing)
+        if percent >= 100 and not may_mirror:
+            return RoutingDecision(
+                self._canary(decision.routes, CanaryShare(planned.max_context, 0.0)),
+                decision.fallbacks,
+                self._mirror,
+                session=lambda: state.sessions.of(header, body).name,
+            )
+        (place, session), group = state.sessions.of(header, body), None
         if planned.takes_feedback and percent < 100 and standing.phase is Phase.CANARY:
             canary = Route("canary", self._candidate, planned.max_context)
-            decision = decision._replace(
-                group=Group(standing.epoch, session.place, percent, canary)
-            )
-        if not (share := share_of(session.place, planned, standing)):
+            group = Group(plan.name, standing.epoch, place, percent, canary)
+        share = share_of(place, planned, standing)
+        if not (share and share.stands_for):
             state.note_no_pair("share")
-            return decision
-        if not share.stands_for:
-            state.note_no_pair("share")
-        if share.stands_for and state.may_mirror(plan, stage):
-            decision = decision._replace(copy_mode="baseline", stands_for=share.stands_for)
-        return decision._replace(routes=self._canary(decision.routes, share), mirror=self._mirror)
+        if not share:
+            return decision._replace(session=session, group=group)
+        is_copied = bool(share.stands_for) and may_mirror
+        return RoutingDecision(
+            self._canary(decision.routes, share),
+            decision.fallbacks,
+            self._mirror,
+            "baseline" if is_copied else "",
+            share.stands_for if is_copied else 1.0,
+            session,
+            group,
+        )
 
     def _canary(self, routes: list[Route], share: CanaryShare) -> list[Route]:
         """With the candidate before the reference, wherever that is."""
@@ -125,7 +234,7 @@ class TrafficSplit:
         for route in routes:
             if route.upstream is self._reference:
                 limit = min(filter(None, (share.max_context, route.max_context)))
-                staged.append(Route("canary", self._candidate, limit, self._state.on_stop))
+                staged.append(Route("canary", self._candidate, limit, self.state.on_stop))
             staged.append(route)
         return staged
 
@@ -134,14 +243,18 @@ class LastingStop:
     """Lets a rollback or kill take effect, and last, under a config with no `rollout` section."""
 
     def __init__(self, state: LocalState, config: ActiveConfig) -> None:
-        self._state, self._config = state, config
-        self._digests: dict[str, str] = {}
+        self.state, self._config = state, config
+        self._digests: dict[tuple[str, str], tuple[str, ...]] = {}
 
-    def decide(self, routes: list[Route]) -> RoutingDecision:
-        fallbacks, (reference, candidate) = self._config.routing.fallbacks, self._sides()
+    def decide(self, decision: RoutingDecision) -> RoutingDecision:
+        routes, fallbacks, (reference, candidate) = (
+            decision.routes,
+            decision.fallbacks,
+            self._sides(),
+        )
         if not (reference and candidate):
-            return RoutingDecision(routes, fallbacks)
-        state, holds = self._state, self._holds
+            return decision
+        state, holds = self.state, self._holds
 
         def steered(route: Route) -> Route:
             if route.upstream is not candidate:
@@ -154,10 +267,10 @@ class LastingStop:
 
         return RoutingDecision(list(map(steered, routes)), list(map(steered, fallbacks)))
 
-    def in_use(self) -> list[Upstream]:
-        upstreams, (reference, candidate) = self._config.routing.in_use, self._sides()
+    def in_use(self, upstreams: list[Upstream]) -> list[Upstream]:
+        reference, candidate = self._sides()
         if reference and self._holds:
-            return list(dict.fromkeys(reference if e is candidate else e for e in upstreams))
+            return _led_back(upstreams, reference, candidate, self.state.standing.scope)
         return upstreams
 
     def moved(self) -> dict[str, str]:
@@ -166,7 +279,7 @@ class LastingStop:
 
     def unmoved(self) -> tuple[str, ...]:
         """What still leads to the candidate, after a pause or with no reference to go back to."""
-        setup, standing = self._config.setup, self._state.standing
+        setup, standing = self._config.setup, self.state.standing
         if standing.phase not in HALTED or self.moved() or not self._sides()[1]:
             return ()
         name, settings = standing.candidate, setup.settings
@@ -180,32 +293,30 @@ class LastingStop:
     @property
     def _holds(self) -> bool:
         """A stop that the first release stored has no time, and ended with its section."""
-        state = self._state
+        state = self.state
         is_recent = state.standing.stopped is not None or bool(state.unstored_orders)
         return state.standing.phase in STOPPED and is_recent
 
     def _sides(self) -> tuple[Upstream | None, Upstream | None]:
         """The latest rollout's. There is no candidate if its name now means another model."""
-        standing, upstreams = self._state.standing, self._config.routing.upstreams
-        if candidate := upstreams.get(name := standing.candidate):
-            if name not in self._digests:
-                self._digests[name] = candidate_digest(self._config.setup.config, name)
-            if standing.plan.get("candidate") not in (None, self._digests[name]):
+        standing, upstreams = self.state.standing, self._config.routing.upstreams
+        reference, candidate = upstreams.get(standing.reference), upstreams.get(standing.candidate)
+        if candidate:
+            if (names := ((reference or candidate).name, candidate.name)) not in self._digests:
+                self._digests[names] = candidate_digests(self._config.setup.config, *names)
+            if standing.plan.get("candidate") not in (None, *self._digests[names]):
                 candidate = None
-        return upstreams.get(standing.reference), candidate
+        return reference, candidate
 
 
-def moved_routes(
-    call: Call, moves: Mapping[str, Move], config: ActiveConfig, plan: RolloutPlan | None
-) -> list[Route]:
+def _moved_routes(model: str, moves: Mapping[str, Move], config: ActiveConfig) -> list[Route]:
     """Keeps a finished migration in force, even after its `rollout` section has gone.
 
     It is for requests that still name the old model. What the config says outright goes first.
     """
-    model, routing, setup = call.body["model"], config.routing, config.setup
-    if not moves or model in routing.aliases or (model == AUTO and setup.settings.rules):
+    routing, setup, standing = config.routing, config.setup, dict(moves)
+    if model in routing.aliases or (model == AUTO and setup.settings.rules):
         return []
-    standing = {name: each for name, each in moves.items() if _stands(each, setup, plan)}
     name = setup.rules[0].to[0] if model == AUTO else setup.models.get(model, model)
     if name not in setup.targets:
         name = next((n for n, each in standing.items() if each.reference_model == model), name)
@@ -219,10 +330,8 @@ def moved_routes(
     return routes
 
 
-def _stands(move: Move, setup: ProxySetup, plan: RolloutPlan | None) -> bool:
-    """Unless a rollout still steers that traffic, or either name now means another model."""
-    if plan and plan.settings.reference == move.reference:
-        return False
+def _names_stand(move: Move, setup: ProxySetup) -> bool:
+    """Unless either name now means another model."""
     sides = (move.reference, move.reference_model), (move.candidate, move.candidate_model)
     return all(
         name not in setup.targets or setup.targets[name].endpoint.model == model

@@ -48,15 +48,17 @@ class PutOffInquiry(NamedTuple):
 
 
 class LocalState:
-    def __init__(self, clock: Clock, database: Database, member: str) -> None:
-        self.member = member
+    def __init__(self, name: str, clock: Clock, database: Database, member: str) -> None:
+        self.name, self.member = name, member
         self.peers: Collection[str] = ()  # the other workers on the store, as last seen
         self.plan: RolloutPlan | None = None  # of the config in force; a request keeps its own
-        self.outbox = Outbox(Recorder(database, OBSERVATIONS, member, _WAITING_REPORTS))
+        self.outbox = Outbox(
+            name, Recorder(database, OBSERVATIONS, f"{member} {name}", _WAITING_REPORTS)
+        )
         self.unmoved: Callable[[], tuple[str, ...]] = tuple  # routes that a stop cannot move
         self.replayed: dict[str, set[int]] = {}  # dialogues, by epoch
         self.copies = self.copied_bytes = 0  # in progress
-        self.standing = Standing()  # as stored, with this machine's stop orders carried out
+        self.standing = Standing(name=name)  # as stored, with this machine's stop orders obeyed
         self.renewed_at = float("-inf")  # its lease to send to the candidate
         self.on_stop, self.on_kill = Cancellation(), Cancellation()
         self.exposure = ExposureLimit(clock)
@@ -199,9 +201,9 @@ class LocalState:
 class Outbox:
     """A worker's observations, on their way to the controller."""
 
-    def __init__(self, reports: Recorder) -> None:
+    def __init__(self, name: str, reports: Recorder) -> None:
         self.urgent = asyncio.Event()  # set when the controller should not wait for its next step
-        self._reports = reports
+        self._name, self._reports = name, reports
         self._unsent: list[Observation] = []
         self._tally: Tally | None = None  # among the unsent
 
@@ -227,5 +229,6 @@ class Outbox:
 
     def _pack(self, *, urgent: bool) -> None:
         if self._unsent:
-            self._reports.add(Report(data=msgspec.msgpack.encode(self._unsent)), urgent=urgent)
+            report = Report(name=self._name, data=msgspec.msgpack.encode(self._unsent))
+            self._reports.add(report, urgent=urgent)
             self._unsent, self._tally = [], None

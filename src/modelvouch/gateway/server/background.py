@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -12,7 +12,8 @@ from modelvouch.gateway.proxy import health
 from modelvouch.gateway.proxy.proxy import Proxy
 from modelvouch.gateway.proxy.routing import RouteCancelled
 from modelvouch.gateway.proxy.upstream import Upstream
-from modelvouch.gateway.rollouts.runtime import RolloutRuntime
+from modelvouch.gateway.rollouts.registry import Rollouts
+from modelvouch.gateway.rollouts.runtime import Job
 from modelvouch.rollout.status import UNMEASURED
 from modelvouch.store import members
 from modelvouch.store.database import Database, StoreError
@@ -23,34 +24,38 @@ from modelvouch.telemetry.logs import log, log_bug, warn
 _TICK_SECONDS = 0.5
 _PURGE_SECONDS = 60.0
 _LAST_FLUSH_SECONDS = 10.0
-# With the seconds between its runs, as a function if a reload can shorten them.
-_Job = tuple[Callable[[], Awaitable[None]], float | Callable[[], float]]
 
 
 class BackgroundJobs:
     def __init__(
-        self, status: WorkerStatus, proxy: Proxy, rollout: RolloutRuntime, database: Database
+        self, status: WorkerStatus, proxy: Proxy, rollouts: Rollouts, database: Database
     ) -> None:
-        self._status, self._proxy, self._rollout, self._database = status, proxy, rollout, database
+        self._status, self._proxy, self._database = status, proxy, database
+        self._rollouts = rollouts
         self._accounting, self._clock = proxy.accounting, proxy.clock
         self._reported_dropped = 0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Each runs apart, so that one that is stuck holds up no other."""
-        jobs: tuple[_Job, ...] = (
-            *self._rollout.jobs(),
+        jobs: tuple[Job, ...] = (
             (self.write_records, _TICK_SECONDS),
             (self.share_quotas, _TICK_SECONDS),
             (self.tidy, _TICK_SECONDS),
             (self.purge, lambda: max(1, min(_PURGE_SECONDS, *self._retentions().values()))),
             (self.check_health, lambda: self._proxy.config.setup.settings.health.interval),
         )
-        async with self._rollout.attending():
-            await self.share_quotas()  # A stop waits for every worker that the store lists.
-            await self.tidy()
-            tasks = [asyncio.create_task(_repeat(*each)) for each in jobs]
+        tasks: list[asyncio.Task[None]] = []
+
+        def repeat(job: Job) -> None:
+            tasks.append(asyncio.create_task(_repeat(*job)))
+
+        async with self._rollouts.attending(repeat):
             try:
+                await self.share_quotas()  # A stop waits for every worker that the store lists.
+                await self.tidy()
+                for job in jobs:
+                    repeat(job)
                 yield
             finally:
                 await self._finish([*tasks, *self._proxy.tasks])
@@ -62,8 +67,9 @@ class BackgroundJobs:
         with suppress(TimeoutError, StoreError):
             async with asyncio.timeout(_LAST_FLUSH_SECONDS):
                 await self.write_records()
-                await self._rollout.assignments.flush()
-                await self._rollout.control.resign()
+                await self._rollouts.assignments.flush()
+                for rollout in self._rollouts:
+                    await rollout.control.resign()
                 await self.share_quotas(has_left=True)
         self._accounting.drop(len(self._accounting.recorder.waiting))
         self._report_dropped()
@@ -78,18 +84,17 @@ class BackgroundJobs:
             self._note_store(str(error))
 
     async def share_quotas(self, *, has_left: bool = False) -> None:
-        state, mirror = self._rollout.state, self._rollout.mirror
         pacers = {name: each.pacer for name, each in self._proxy.config.routing.upstreams.items()}
-        if mirror:
-            pacers |= {f"copies to {name}": each.pacer for name, each in mirror.upstreams.items()}
-        candidate = (state.plan.settings if state.plan else state.standing).candidate
         now, report = self._clock.now().timestamp(), {}
+        for rollout in self._rollouts:
+            key = members.rollout_key(rollout.name)
+            report[key] = members.Use(obeyed=rollout.state.obeyed, unmeasured=rollout.unmeasured)
+            for name, each in rollout.mirror.upstreams.items() if rollout.mirror else ():
+                pacers[f"copies of {key} to {name}"] = each.pacer
         for name, pacer in pacers.items():
             report[name] = members.Use(
                 *pacer.used(),
                 paused_until=now + pacer.paused_seconds if pacer.paused_seconds else 0.0,
-                obeyed=state.obeyed if name == candidate else (),
-                unmeasured=self._rollout.unmeasured if name == candidate else "",
                 has_left=has_left,
             )
         try:
@@ -99,7 +104,9 @@ class BackgroundJobs:
             return
         if not self._accounting.recorder.waiting:
             self._note_store("")
-        now, state.peers = self._clock.now().timestamp(), members.running(others)
+        now, peers = self._clock.now().timestamp(), members.running(others)
+        for rollout in self._rollouts:
+            rollout.state.peers = peers
         for name, pacer in pacers.items():
             uses = [each[name] for each in others.values() if name in each]
             pacer.elsewhere = sum(e.requests for e in uses), sum(e.tokens for e in uses)
@@ -110,9 +117,9 @@ class BackgroundJobs:
         metrics.in_progress.set(self._status.load.requests)
         metrics.waiting.set(len(self._accounting.recorder.waiting))
         metrics.store_up.set(not self._status.store_problem)
-        if self._rollout.state.plan:
+        for rollout in self._rollouts:
             for cause in UNMEASURED:
-                metrics.unmeasured.labels(cause).set(cause == self._rollout.unmeasured)
+                metrics.unmeasured.labels(rollout.name, cause).set(cause == rollout.unmeasured)
         for name, upstream in self._proxy.config.routing.upstreams.items():
             metrics.up.labels(name).set(upstream.healthy)
             metrics.open.labels(name).set(upstream.breaker.is_open)
@@ -134,14 +141,18 @@ class BackgroundJobs:
         }
 
     async def check_health(self) -> None:
-        config, state = self._proxy.config, self._rollout.state
+        config = self._proxy.config
         settings = config.setup.settings.health
-        upstreams = self._rollout.in_use() if settings.enabled else []
+        upstreams = self._rollouts.in_use() if settings.enabled else []
 
         async def check(upstream: Upstream) -> None:
-            is_candidate = state.plan and upstream.name == state.plan.settings.candidate
             with suppress(RouteCancelled):
-                async with state.on_stop.scope() if is_candidate else nullcontext():
+                async with AsyncExitStack() as stack:
+                    for name, plan in self._rollouts.plans.items():
+                        if upstream.name == plan.settings.candidate:
+                            await stack.enter_async_context(
+                                self._rollouts[name].state.on_stop.scope()
+                            )
                     await health.check(upstream, settings, self._proxy)
 
         for each in config.routing.upstreams.values():

@@ -14,10 +14,10 @@ from modelvouch.telemetry.logs import JsonLines, log, warn
 
 
 def notice_changes(setup: Setup, *, starting: bool) -> None:
-    """Pause a rollout whose endpoints, policy or plan this config changes."""
-    if setup.plan:
-        with closing(Database(setup.database)) as database:
-            operator = Operator(setup.config, database, "gateway", Clock(), setup.plan)
+    """Pause each rollout whose endpoints, policy or plan this config changes."""
+    with closing(Database(setup.database)) as database:
+        for name, plan in setup.plans.items():
+            operator = Operator(setup.config, database, "gateway", Clock(), plan, name)
             operator.notice_changes(starting=starting)
 
 

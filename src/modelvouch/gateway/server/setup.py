@@ -7,11 +7,12 @@ import sqlalchemy as sa
 from modelvouch.clock import Clock
 from modelvouch.config.gateway import Rule, split_address
 from modelvouch.config.loading import Config
+from modelvouch.config.rollout import section_of
 from modelvouch.credentials import is_loopback, kept_secret
-from modelvouch.errors import InputError
+from modelvouch.errors import InputError, suggest
 from modelvouch.gateway.proxy.config import AUTO, ProxySetup, make_target
 from modelvouch.guard.policy import Policy
-from modelvouch.rollout.plan import RolloutPlan, make_plan
+from modelvouch.rollout.plan import RolloutPlan, make_plans
 from modelvouch.store.database import locate
 from modelvouch.store.replies import reply_keys
 
@@ -20,7 +21,7 @@ _TOKEN_FILE = "admin-token"
 
 @dataclass(frozen=True, kw_only=True)
 class Setup(ProxySetup):
-    plan: RolloutPlan | None
+    plans: dict[str, RolloutPlan]
     database: sa.URL
 
     @property
@@ -50,19 +51,27 @@ def make_setup(config: Config) -> Setup:
     rules = _rules(config)
     used = [name for rule in rules for name in rule.to] + [*filter(None, [settings.fallback])]
     used += settings.aliases.values()
-    plan = make_plan(config) if config.settings.rollout else None
-    if plan:
+    plans = make_plans(config)
+    for plan in plans.values():
         judge = config.settings.eval.bias.judge
         used += filter(None, (plan.settings.reference, plan.settings.candidate, judge, plan.judge))
     usable = [name for name in endpoints if not config.unset.get(name)]
     now, targets = Clock().now(), {}
     for name in dict.fromkeys(used + usable):
         limits = [rule.max_context or 0 for rule in rules if name in rule.to]
-        limits += [each.max_context or 0 for each in plan.stages] if plan else []
+        limits += [each.max_context or 0 for plan in plans.values() for each in plan.stages]
         targets[name] = make_target(config, name, max(limits, default=0), now)
-    # Hosts under audit share a model's name with the one that is trusted.
-    trusted = sorted(targets, key=lambda name: name != _trusted(config))
+    # Hosts under audit, and new prompts, share a model's name with the one that is trusted.
+    trusted = [name for name in _most_trusted_first(config) if name in targets]
     by_model = {targets[name].endpoint.model: name for name in reversed(trusted)}
+    models = {name: name for name in targets}
+    models |= {m: n for m, n in by_model.items() if m not in (*targets, AUTO)} | settings.aliases
+    for name, plan in plans.items():
+        if unknown := [each for each in plan.scope.models if each not in (AUTO, *models)]:
+            raise InputError(
+                f"{section_of(name)}.models has {unknown[0]!r}, which no client can ask for. "
+                f"{suggest(unknown[0], [AUTO, *models])}"
+            )
     token, database = admin_token(config), locate(config)
     keys = [key.get_secret_value() for key in settings.keys.values()]
     if token in keys or len(set(keys)) < len(keys):
@@ -70,15 +79,13 @@ def make_setup(config: Config) -> Setup:
     hidden = [secret for each in targets.values() for secret in each.endpoint.secrets()]
     return Setup(
         config=config,
-        plan=plan,
+        plans=plans,
         settings=settings,
         store=config.settings.store,
         database=database,
         targets=targets,
         rules=rules,
-        models={name: name for name in targets}
-        | {m: n for m, n in by_model.items() if m not in (*targets, AUTO)}
-        | settings.aliases,
+        models=models,
         policy=Policy(config.settings.guard),
         reply_keys=reply_keys(config),
         admin_token=token,
@@ -86,9 +93,16 @@ def make_setup(config: Config) -> Setup:
     )
 
 
-def _trusted(config: Config) -> str | None:
-    rollout = config.settings.rollout
-    return rollout.reference if rollout else config.settings.audit.reference
+def _most_trusted_first(config: Config) -> list[str]:
+    """A rollout for some clients must not change where the others' requests go."""
+    settings, rollouts = config.settings, config.settings.named_rollouts.values()
+    for_all = [each.reference for each in rollouts if not (each.clients or each.models)]
+    candidates = {each.candidate for each in rollouts}
+    others = sorted(
+        settings.endpoints,
+        key=lambda name: (name in candidates, bool(settings.endpoints[name].replace_system_prompt)),
+    )
+    return list(dict.fromkeys([*for_all, *filter(None, [settings.audit.reference]), *others]))
 
 
 def _rules(config: Config) -> tuple[Rule, ...]:
@@ -100,7 +114,7 @@ def _rules(config: Config) -> tuple[Rule, ...]:
         return settings.gateway.rules
     if not settings.endpoints:
         raise InputError("There is nothing to serve. Add an endpoint to the config file.")
-    return (Rule(name="default", to=(_trusted(config) or next(iter(settings.endpoints)),)),)
+    return (Rule(name="default", to=(_most_trusted_first(config)[0],)),)
 
 
 def admin_token(config: Config) -> str:

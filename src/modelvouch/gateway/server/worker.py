@@ -17,7 +17,7 @@ from modelvouch.gateway.api.urls import Urls
 from modelvouch.gateway.proxy.accounting import Accounting
 from modelvouch.gateway.proxy.call import fresh_id, label
 from modelvouch.gateway.proxy.proxy import Proxy
-from modelvouch.gateway.rollouts.runtime import RolloutRuntime
+from modelvouch.gateway.rollouts.registry import Rollouts
 from modelvouch.gateway.server.background import BackgroundJobs
 from modelvouch.gateway.server.setup import Setup
 from modelvouch.store.database import Database
@@ -43,18 +43,18 @@ class Worker:
         attempts = Recorder(database, ATTEMPTS, member, setup.store.queue_size)
         samples = Recorder(database, REPLIES, member, _WAITING_SAMPLES)
         self.proxy = proxy = Proxy(setup, clock, Accounting(self.metrics, attempts, clock), samples)
-        self.rollout = rollout = RolloutRuntime(setup.plan, proxy, database, member)
-        self.jobs = BackgroundJobs(self.status, proxy, rollout, database)
-        models = ModelHandler(proxy, rollout, self._access, self.status.load, self._tracer)
-        admin = Admin(self.status, proxy, rollout, ask_for_reload)
-        dashboard = Dashboard(proxy, rollout, database)
-        feedback = FeedbackHandler(proxy, rollout, self._access, database)
+        self.rollouts = rollouts = Rollouts(setup.plans, proxy, database, member)
+        self.jobs = BackgroundJobs(self.status, proxy, rollouts, database)
+        models = ModelHandler(proxy, rollouts, self._access, self.status.load, self._tracer)
+        admin = Admin(self.status, proxy, rollouts, ask_for_reload)
+        dashboard = Dashboard(proxy, rollouts, database)
+        feedback = FeedbackHandler(proxy, rollouts, self._access, database)
         self.urls = Urls(proxy, self._access, models, feedback, admin, dashboard)
 
     def apply(self, setup: Setup) -> None:
         self._access.apply(setup)
         self.proxy.apply(setup)
-        self.rollout.apply(setup.plan)
+        self.rollouts.apply(setup.plans)
 
     async def close(self) -> None:
         await self.proxy.close()

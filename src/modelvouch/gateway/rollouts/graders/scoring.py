@@ -7,6 +7,7 @@ from contextvars import ContextVar
 import msgspec
 
 from modelvouch.config.loading import Config
+from modelvouch.config.rollout import RolloutSettings
 from modelvouch.config.scorers import ScorerSettings
 from modelvouch.gateway.proxy.call import Call, Ids, fresh_id
 from modelvouch.gateway.proxy.config import ProxySetup
@@ -69,8 +70,8 @@ class Scorers:
         self._scorers: dict[ScorerSettings, tuple[Scorer, asyncio.Semaphore]] = {}
         self._problems: set[tuple[str, str]] = set()  # that have been logged
 
-    def apply(self, config: Config) -> None:
-        self._settings |= config.settings.scorers
+    def apply(self, config: Config, rollout: RolloutSettings) -> None:
+        self._settings |= config.settings.scorers(rollout)
         for each in set(self._settings.values()) - self._scorers.keys():
             self._scorers[each] = Scorer(each, config.folder), asyncio.Semaphore(_AT_ONCE)
 

@@ -1,4 +1,4 @@
-"""The sides that requests were on, and the sessions that have been rated."""
+"""Rollouts' names, the sides that requests were on, and the sessions that have been rated."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,9 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    for table in ("rollouts", "observations"):
+        op.add_column(table, sa.Column("name", sa.Text, nullable=False, server_default="default"))
+    op.create_index("ix_rollouts_name", "rollouts", ["name"])
     op.create_table(
         "assignments",
         sa.Column("member", sa.Text, primary_key=True),
@@ -16,6 +19,7 @@ def upgrade() -> None:
         sa.Column("request", sa.Text, nullable=False, index=True),
         sa.Column("session", sa.Text, index=True),
         sa.Column("unit", sa.Text),
+        sa.Column("name", sa.Text),
         sa.Column("epoch", sa.Text),
         sa.Column("is_candidate", sa.Boolean),
         sa.Column("percent", sa.Double),

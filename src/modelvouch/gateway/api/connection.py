@@ -63,10 +63,11 @@ class ClientConnection:
     def release(self) -> None:
         self._load.buffered_bytes -= self._held
 
-    async def read(self) -> bytes:
+    async def read(self, *, any_type: bool = False) -> bytes:
         request, headers = self._request, self._request.headers
         # A web page can post other types to any address without asking first.
-        if headers.get("Content-Type", "").partition(";")[0].strip().lower() != _JSON:
+        kind = headers.get("Content-Type", "").partition(";")[0].strip().lower()
+        if kind != _JSON and not any_type:
             raise GatewayError(415, "unsupported_media_type", f"Send Content-Type: {_JSON}.")
         if headers.get("Content-Encoding", "identity").lower() != "identity":
             raise GatewayError(415, "unsupported_media_type", "Send the body uncompressed.")
@@ -104,9 +105,9 @@ class ClientConnection:
     def head(self, headers: dict[str, str]) -> None:
         self._headers = headers
 
-    async def whole(self, data: bytes) -> None:
+    async def whole(self, data: bytes, status: int = 200) -> None:
         data = self._api.reply(data)
-        self.response = json_response(200, data, self._headers | self._id)
+        self.response = json_response(status, data, self._headers | self._id)
         if len(data) > _FITS_A_SOCKET:  # It counts as buffered until the client has taken it.
             self.started = True
             await self._write(None)

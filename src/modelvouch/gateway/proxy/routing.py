@@ -128,11 +128,14 @@ class Routing:
         state = native.state
         if not (readers := native.readers_of(state.holder)):
             return routes, self.fallbacks
-        if not (own := [each for each in routes if each.upstream.name in readers]):
-            holder = next((e for e in readers if mark_of(e) == state.holder), native.home)
-            rule = "direct" if state.needs else "pinned"
-            own = [Route(rule, self.upstreams[holder or min(readers)])]
-        return own, [] if state.needs else [e for e in routes if e not in own] + self.fallbacks
+        holder = next((e for e in readers if mark_of(e) == state.holder), native.home) or min(
+            readers
+        )
+        own = [each for each in routes if each.upstream.name in readers]
+        if state.needs:
+            return [Route("direct", self.upstreams[holder])], []
+        others = [each for each in routes if each not in own]
+        return own or [Route("pinned", self.upstreams[holder])], others + self.fallbacks
 
     def routes(self, call: Call) -> list[Route]:
         model = call.model
@@ -169,10 +172,9 @@ async def tokens_unless_within(call: Call, target: UpstreamTarget, limit: int) -
     if target.name not in call.counts:
         body, native = call.written, call.native
         # No tokenizer makes more than one token of a byte.
-        most = call.size + target.counter.overhead + 4 * len(target.endpoint.system_prompt)
-        most += ATTACHMENT_TOKENS * (
-            native.state.attachments if native else attachments(body["messages"])
-        )
+        most = call.size + target.counter.overhead + 4 * sum(map(len, target.endpoint.prompts))
+        attached = native.state.attachments if native else attachments(body["messages"])
+        most += ATTACHMENT_TOKENS * attached
         most += TOOL_PREAMBLE_TOKENS * ("tools" in body)
         most += len(JSON_INSTRUCTION) * bool(native or "response_format" in body)
         if most <= limit:

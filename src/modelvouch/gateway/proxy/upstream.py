@@ -44,7 +44,8 @@ class Upstream:
     def for_any_model(self) -> "Upstream":
         """With the same connections, quota and concurrency, and nothing that is of its model."""
         other, blank = copy(self), {"model": "", "version": "", "system_prompt": ""}
-        other.endpoint = self.endpoint.model_copy(update=blank | {"extra_body": {}})
+        unset: dict[str, object] = {"replace_system_prompt": None, "extra_body": {}}
+        other.endpoint = self.endpoint.model_copy(update=blank | unset)
         other.target = replace(
             self.target,
             endpoint=other.endpoint,

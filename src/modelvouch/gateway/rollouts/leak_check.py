@@ -114,9 +114,7 @@ class _LeakCheck:
         return self._again(self._candidate.call, self._candidate.endpoint)
 
     def _again(self, first: Call, endpoint: str) -> Leg:
-        call = Call(
-            body=first.body, size=first.size, ids=first.ids, mode="recheck", stream=first.stream
-        )
+        call = first.again("recheck")
         return Leg(call, endpoint, ReplyBuffer(self._request.mirror.config.setup.policy.detector))
 
     async def _ask(self, make: Callable[[], Leg], times: int) -> tuple[list[Numbers], bool]:
@@ -151,4 +149,5 @@ def _are_known(state: LocalState, given: Numbers) -> bool:
 async def _numbers(request: MirroredRequest, leg: Leg) -> Numbers:
     result = await read(leg)
     size = request.live.size if result.said and result.said.numbers else 0
-    return sorted(await run_sized(size, partial(result.numbers, request.live.body)))
+    finding = partial(result.numbers, request.live.body, request.plan.prompts)
+    return sorted(await run_sized(size, finding))

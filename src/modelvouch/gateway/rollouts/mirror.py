@@ -6,10 +6,11 @@ from dataclasses import replace
 import msgspec
 
 from modelvouch.config.settings import Quota
-from modelvouch.gateway.proxy.call import Call, Ids
+from modelvouch.gateway.proxy.call import Call, Ids, NativeCall
 from modelvouch.gateway.proxy.config import UpstreamTarget
 from modelvouch.gateway.proxy.dispatch import Dispatch
 from modelvouch.gateway.proxy.errors import GatewayError
+from modelvouch.gateway.proxy.native.guard import redacted
 from modelvouch.gateway.proxy.offloading import run_sized
 from modelvouch.gateway.proxy.proxy import Proxy
 from modelvouch.gateway.proxy.rewrite import as_read
@@ -21,6 +22,7 @@ from modelvouch.gateway.rollouts.graders.scoring import BiasScorer, Scorers
 from modelvouch.gateway.rollouts.observe import Leg, LegResult
 from modelvouch.gateway.rollouts.state import LocalState
 from modelvouch.guard.detection import Detector
+from modelvouch.guard.pins import Pins
 from modelvouch.guard.redaction import Redaction
 from modelvouch.quality.pair import Answer
 from modelvouch.rollout.plan import RolloutPlan
@@ -41,14 +43,17 @@ class Mirror:
         self.plan, self.state, self.proxy, self.config = plan, state, proxy, proxy.config
         self.metrics, setup, settings = proxy.accounting.metrics, self.config.setup, plan.settings
         judge = setup.config.settings.eval.bias.judge
+        rollouts = setup.config.settings.named_rollouts.values()
+        earlier = before.upstreams if before else {}
         self.upstreams: dict[str, Upstream] = {}
         for name in filter(None, (settings.reference, settings.candidate, judge, plan.judge)):
-            target = _for_copies(setup.targets[name], settings.budget.requests_per_minute)
-            self.upstreams[name] = self.config.connect(target, before.upstreams if before else {})
+            users = sum(name in (e.reference, e.candidate, e.judge, judge) for e in rollouts)
+            target = _for_copies(setup.targets[name], settings.budget.requests_per_minute, users)
+            self.upstreams[name] = self.config.connect(target, earlier)
         self.bias = None if "bias" in plan.unmeasurable else BiasScorer(setup, self.ask)
         self.judge: LiveJudge = before.judge if before else LiveJudge(state)
         self.scorers: Scorers = before.scorers if before else Scorers()
-        self.scorers.apply(setup.config)
+        self.scorers.apply(setup.config, settings)
 
     def has_room(self, endpoint: str, call: Call) -> bool:
         """A copy never queues, and never takes a place that a live request is waiting for."""
@@ -104,6 +109,33 @@ async def read(leg: Leg) -> LegResult:
     return await run_sized(leg.kept.size if leg.ended.is_set() else 0, leg.result)
 
 
+async def shadow_of(live: Call, target: UpstreamTarget, detector: Detector) -> Call:
+    """In the client's protocol where the candidate would get that, unless it has to be cut."""
+    if not (native := live.native):
+        return await shadow_copy(live.body, live.size, live.ids, target, detector)
+
+    def as_written() -> Call | None:
+        context = target.max_context or 0
+        limit = context - min(live.max_tokens or _ROOM_TO_ANSWER, context // 4)
+        if not native.translation.refusal and (
+            target.endpoint.protocol != native.protocol
+            or (context and target.counter.count(as_read(live.body, target), limit) > limit)
+        ):
+            return None
+        # Signed thinking cannot be changed, and goes only to an account that wrote it.
+        is_its_own = target.name in native.readers_of(native.state.holder)
+        redaction = Redaction(detector, one_way=True, pins=Pins() if is_its_own else None)
+        whole = {k: v for k, v in native.body.items() if k not in ("stream", "stream_options")}
+        copy = redacted(replace(native, body=whole), redaction)
+        call = NativeCall(copy, size=live.size, ids=live.ids, mode="shadow")
+        call.hidden, call.flags = redaction.values, "pii_in" if redaction.values else ""
+        return call
+
+    return await run_sized(live.size, as_written) or await shadow_copy(
+        native.translation.body, live.size, live.ids, target, detector
+    )
+
+
 async def shadow_copy(
     body: Body,
     size: int,
@@ -141,15 +173,17 @@ async def shadow_copy(
     return await run_sized(size, make)
 
 
-def _for_copies(target: UpstreamTarget, requests_per_minute: int | None) -> UpstreamTarget:
-    """With half of its quota, so that copies leave room for live requests."""
-    quota = target.endpoint.quota
+def _for_copies(
+    target: UpstreamTarget, requests_per_minute: int | None, rollouts: int
+) -> UpstreamTarget:
+    """The rollouts that use it share half of its quota, which leaves room for live requests."""
+    quota, parts = target.endpoint.quota, 2 * rollouts
     requests, tokens = (
-        n and max(1, n // 2) for n in (quota.requests_per_minute, quota.tokens_per_minute)
+        n and max(1, n // parts) for n in (quota.requests_per_minute, quota.tokens_per_minute)
     )
     fewest = min(filter(None, (requests, requests_per_minute)), default=None)
     halved = {"quota": Quota(requests_per_minute=fewest, tokens_per_minute=tokens)}
-    concurrency = target.concurrency and max(1, target.concurrency // 2)
+    concurrency = target.concurrency and max(1, target.concurrency // parts)
     return replace(
         target, endpoint=target.endpoint.model_copy(update=halved), concurrency=concurrency
     )

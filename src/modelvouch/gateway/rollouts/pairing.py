@@ -1,9 +1,9 @@
 """The copies of one live request, and comparing their replies with the live one."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from random import random
 
 import msgspec
@@ -12,7 +12,7 @@ from modelvouch.gateway.proxy.call import Call
 from modelvouch.gateway.proxy.offloading import run_sized
 from modelvouch.gateway.proxy.sinks import ReplyBuffer
 from modelvouch.gateway.proxy.stored_replies import make_sample
-from modelvouch.gateway.rollouts.mirror import Mirror, read, shadow_copy
+from modelvouch.gateway.rollouts.mirror import Mirror, read, shadow_of
 from modelvouch.gateway.rollouts.observe import Leg, ResultPair
 from modelvouch.gateway.rollouts.review import PairReview, faults_in
 from modelvouch.rollout.gates.decide import gates_in_force
@@ -29,11 +29,15 @@ _KEPT_OF_A_FAULT = 20  # samples in a stage, beside those that are kept by chanc
 class MirroredRequest:
     """The copies of one live request, under the config and the stage that it began in."""
 
-    def __init__(self, mirror: Mirror, live: Call, session: str) -> None:
-        self.mirror, self.live, self.session = mirror, live, session
+    def __init__(self, mirror: Mirror, live: Call, session: str | Callable[[], str]) -> None:
+        self.mirror, self.live, self._session = mirror, live, session
         self.plan, self.state, self.standing = mirror.plan, mirror.state, mirror.state.standing
         self._sent: list[Call] = []  # and not yet recorded
         self._has_a_sample = False
+
+    @cached_property
+    def session(self) -> str:
+        return self._session() if callable(self._session) else self._session
 
     async def copy(self, mode: str) -> Leg | None:
         """For the candidate if the mode is `shadow`, else for the reference. Follow with `send`."""
@@ -44,10 +48,9 @@ class MirroredRequest:
         detector = self.mirror.config.setup.policy.detector
         if mode == "shadow":
             target = self.mirror.upstreams[settings.candidate].target
-            call = await shadow_copy(live.body, live.size, live.ids, target, detector)
+            call = await shadow_of(live, target, detector)
             return Leg(call, settings.candidate, ReplyBuffer(detector))
-        call = Call(body=live.body, size=live.size, ids=live.ids, mode=mode, stream=live.stream)
-        return Leg(call, settings.reference, ReplyBuffer(detector))
+        return Leg(live.again(mode), settings.reference, ReplyBuffer(detector))
 
     async def send(self, copy: Leg) -> None:
         """Follow with `record`."""
@@ -103,7 +106,8 @@ class MirroredRequest:
         # While second answers are slow to come, pairs that need none must not be counted alone.
         has_room = self.state.second_answers < _SECOND_ANSWERS_AT_ONCE
         metrics = [each for each in metrics_of(gates) if has_room or not each.wants_second]
-        outcome, pair = await run_sized(size, partial(ended.outcome, epoch, self.session, metrics))
+        measuring = partial(ended.outcome, epoch, self.session, metrics, self.plan.prompts)
+        outcome, pair = await run_sized(size, measuring)
         if ended.live is ended.candidate and (
             baseline := ended.reference.baseline(epoch, stands_for)
         ):

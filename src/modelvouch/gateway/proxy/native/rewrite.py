@@ -49,8 +49,10 @@ def relayed(
     endpoint, spoken, changes = target.endpoint, native.spoken, Changes()
     body = _held_by(native, target, changes, is_native=True)
     body = body | {"model": endpoint.model or body["model"]}
-    if endpoint.system_prompt:
-        body = spoken.instructed(body, endpoint.system_prompt)
+    if any(endpoint.prompts):
+        body = spoken.instructed(body, *endpoint.prompts)
+    if endpoint.replace_system_prompt:
+        changes.changed.add("system_prompt")
     if max_tokens and max_tokens != body.get(spoken.limit):
         body[spoken.limit] = max_tokens
         changes.changed.add("max_tokens")

@@ -1,0 +1,1 @@
+"""Requests that go to an endpoint as they are."""

@@ -132,6 +132,7 @@ class Asked:
     headers: dict
     hung_up: bool = False
     line: str = ""
+    data: bytes = b""
 
 
 @dataclass
@@ -172,7 +173,7 @@ class Stage:
             data = await request.content.read()
             is_json = data and "json" in request.content_type
             asked = Asked(json.loads(data) if is_json else data, request.headers)
-            asked.line = f"{request.method} {request.raw_path}"
+            asked.line, asked.data = f"{request.method} {request.raw_path}", data
             self.asked[name].append(asked)
             try:
                 return await self.responders[name](request, asked.body)

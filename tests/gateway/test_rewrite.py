@@ -139,3 +139,23 @@ async def test_a_plain_prompt_endpoint_streams_as_chat(stage):
     assert (message.role, message.content) == ("assistant", "你好")
     answer = await stage.chat(**{"vendor\r\n雪": 1})
     assert answer.headers["x-dropped-parameters"] == "vendor%0D%0A%E9%9B%AA"
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "guard", "is_verbatim"),
+    [({}, {}, True), ({"system_prompt": "Be brief."}, {}, False), ({}, {"pii": "redact"}, False)],
+)
+async def test_a_long_history_goes_on_as_it_came_unless_something_reads_it(
+    stage, endpoint, guard, is_verbatim
+):
+    messages = b'[ {"role": "user",  "content": "\\u96ea%b", "n": 1.10} ]' % (b"x" * 20_000)
+    stage.add("orion", says("fine"), model="real", **endpoint)
+    stage.config["guard"] = guard
+    await stage.start()
+    data = b'\xef\xbb\xbf{"model": "auto", "messages": %b}' % messages
+    headers = {"Content-Type": "application/json"}
+    answer = await stage.send("POST", "/v1/chat/completions", data=data, headers=headers)
+    [asked] = stage.asked["orion"]
+    assert (answer.content, asked.body["model"]) == ("fine", "real")
+    assert asked.body["messages"][-1]["content"].startswith("雪x")
+    assert (messages in asked.data) is is_verbatim

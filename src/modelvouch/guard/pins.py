@@ -33,6 +33,10 @@ class _PinNote(msgspec.Struct, array_like=True):
     edits: dict[str, list[Edit]]  # by the key of the text beside the signature
 
 
+def may_hold_notes(request: bytes) -> bool:
+    return _MARK.encode() in request
+
+
 def _digest(salt: bytes, value: str) -> bytes:
     return blake2b(value.encode(errors="replace"), digest_size=_BYTES, salt=salt).digest()
 
@@ -51,7 +55,7 @@ class Pins:
     def take_from(self, messages: list[Message]) -> None:
         """Removes the notes, and leaves each signed block as its host wrote it."""
         replies = [each for each in messages if each["role"] == "assistant"]
-        if not replies or _MARK.encode() not in msgspec.json.encode(replies):
+        if not (replies and may_hold_notes(msgspec.json.encode(replies))):
             return
         for message in replies:
             for _, holder, key in signatures_in(message):

@@ -26,12 +26,13 @@ from modelvouch.gateway.proxy.guard_filter import (
     screen,
     take_pins,
 )
-from modelvouch.gateway.proxy.offloading import run_sized
+from modelvouch.gateway.proxy.offloading import SHORT_BYTES, run_sized
 from modelvouch.gateway.proxy.proxy import ActiveConfig, Proxy
 from modelvouch.gateway.proxy.sinks import ClientDisconnected, ReplyBuffer, Sink, TeeSink
 from modelvouch.gateway.proxy.stored_replies import make_sample
 from modelvouch.gateway.rollouts.registry import Rollouts
 from modelvouch.gateway.rollouts.split import RoutingDecision
+from modelvouch.guard.pins import may_hold_notes
 from modelvouch.store.replies import ReplySample
 from modelvouch.telemetry.logs import log, log_bug
 from modelvouch.wire.protocols.native_request import NativeRequest
@@ -57,6 +58,16 @@ class _Incoming:
     ids: Ids
     client: ClientConnection
     call: Call | None = None  # once it has been read
+
+
+def _parse(request: _Incoming, data: bytes) -> Call:
+    setup = request.config.setup
+    call = request.api.read(data, request.ids, setup.settings.limits)
+    if may_hold_notes(data):  # The conversation may have begun while the guard was on.
+        take_pins(call)
+    elif len(data) > SHORT_BYTES and not (setup.policy.redacts or setup.policy.strict):
+        call.keep_verbatim(data)  # Under the guard, only what it has read may be sent.
+    return call
 
 
 class ModelHandler:
@@ -107,8 +118,7 @@ class ModelHandler:
             policy = request.config.setup.policy
             if policy.redacts or policy.strict:
                 await self._send_guarded(request, call, decision)
-            else:  # The conversation may have begun while the guard was on.
-                await run_sized(call.size, partial(take_pins, call), _QUICK_TO_PARSE_BYTES)
+            else:
                 await self._send(call, decision, request.client, request.config)
         except GatewayError as error:
             return error
@@ -126,10 +136,8 @@ class ModelHandler:
             raise overloaded("requests")
 
     async def _read(self, request: _Incoming) -> Call:
-        limits, ids = request.config.setup.settings.limits, request.ids
-        data = await request.client.read()
-        reading = partial(request.api.read, data, ids, limits)
-        call = await run_sized(len(data), reading, _QUICK_TO_PARSE_BYTES)
+        ids, data = request.ids, await request.client.read()
+        call = await run_sized(len(data), partial(_parse, request, data), _QUICK_TO_PARSE_BYTES)
         if call.native and isinstance(api := request.api, NativeApi):
             call.native.headers = feature_headers(request.http.headers, [api.feature_header])
             request.config.routing.place(call.native)

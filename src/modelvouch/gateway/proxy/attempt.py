@@ -162,7 +162,7 @@ class UpstreamAttempt:
         """Nothing leaves before the first output, so until then another attempt can take over."""
         endpoint, relay = self._upstream.endpoint, self.relay
         parser, ready = EventParser(endpoint.max_event_bytes), list[bytes]()
-        latest = self._loop.time() - self._elapsed + endpoint.stream_timeout
+        latest, timed_to = self._loop.time() - self._elapsed + endpoint.stream_timeout, 0.0
         while not (relay.ended or response.content.at_eof()):
             data = await self._next(response)
             if not relay.has_spoken:
@@ -181,7 +181,10 @@ class UpstreamAttempt:
                     await self._send(ready)
                 raise
             if relay.pieces > pieces:  # Keep-alives and empty chunks are not progress.
-                timer.reschedule(min(self._loop.time() + endpoint.idle_timeout, latest))
+                # Moving a timer costs as much as reading a chunk, so it is given a little slack.
+                if (idle_at := self._loop.time() + endpoint.idle_timeout) > timed_to:
+                    timed_to = idle_at + endpoint.idle_timeout / 100
+                    timer.reschedule(min(timed_to, latest))
             if ready and relay.has_spoken:
                 if self.record.first_chunk_seconds is None:
                     self.record.first_chunk_seconds = self._elapsed

@@ -1,6 +1,7 @@
 """One request for a model, in the gateway's own form, and what has become of it so far."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -28,6 +29,7 @@ _SESSION_HEADER = re.compile(
     r"|x-opencode-session|x-openwebui-chat-id|x-litellm-trace-id",
     re.IGNORECASE,
 )
+_PARTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _BYTES_PER_TOKEN, _USUAL_OUTPUT = 3, 1024
 
 
@@ -101,6 +103,21 @@ class Call:
     unfit_for: tuple[str, ...] = ()  # endpoints that lack something that it asks for
     has_our_limit: bool = False  # of tokens, which its author did not ask for
     was_cancelled: bool = False  # on one of its routes
+    # Its lists, each with the bytes that the client sent. Nothing may change these in place.
+    _verbatim: dict[str, tuple[object, msgspec.Raw]] | None = None
+
+    def keep_verbatim(self, data: bytes) -> None:
+        """A history takes twice as long to write as to read, so it goes on as it came."""
+        parts = _PARTS.decode(data.removeprefix(BOM_UTF8))
+        lists = ((name, each) for name, each in self.written.items() if isinstance(each, list))
+        self._verbatim = {name: (each, parts[name]) for name, each in lists}
+
+    def encode(self, body: Body) -> bytes:
+        """`body` is this request, as it has been reworded for an endpoint."""
+        if self._verbatim:
+            kept = self._verbatim.items()
+            body = body | {name: raw for name, (each, raw) in kept if body.get(name) is each}
+        return msgspec.json.encode(body)
 
     def again(self, mode: str) -> "Call":
         """The same request, for a call of the gateway's own."""

@@ -3,8 +3,6 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
-import msgspec
-
 from modelvouch.clock import Clock
 from modelvouch.endpoints.account_details import without_account
 from modelvouch.endpoints.pacing import Admission
@@ -235,7 +233,7 @@ class Dispatch:
         failure = None
         try:
             self.sink.head(_headers(route, changes))
-            data = msgspec.json.encode(body)
+            data = call.encode(body)
             failure = await attempt.run(data, headers, streams=bool(body.get("stream")))
         finally:
             upstream.leave()

@@ -42,6 +42,10 @@ class _Connection(web.RequestHandler):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        is_between = not self._header_timer and self._latest_body and self._latest_body.is_eof()
+        if is_between and _is_one_request(data):
+            self._parse(data)
+            return
         # The parser does not say whether it is inside a request's headers, and one packet can end
         # a request and begin another. So the last byte goes in apart: if it comes after the end of
         # a body and completes no headers, some are under way. Empty lines begin no request.
@@ -77,3 +81,9 @@ class _Connection(web.RequestHandler):
             self.force_close()
         else:  # The answer to the request before is still on its way.
             self._start_timer()
+
+
+def _is_one_request(data: bytes) -> bool:
+    end = data.find(b"\r\n\r\n", 0, 2**14)
+    length = b"\r\ncontent-length: %d\r\n" % (len(data) - end - 4)
+    return end > 0 and length in data[: end + 2].lower()

@@ -180,11 +180,11 @@ class UpstreamAttempt:
                 if self._sink.started and ready:
                     await self._send(ready)
                 raise
-            if relay.pieces > pieces:  # Keep-alives and empty chunks are not progress.
-                # Moving a timer costs as much as reading a chunk, so it is given a little slack.
-                if (idle_at := self._loop.time() + endpoint.idle_timeout) > timed_to:
-                    timed_to = idle_at + endpoint.idle_timeout / 100
-                    timer.reschedule(min(timed_to, latest))
+            # Keep-alives and empty chunks are not progress. Moving a timer costs as much as
+            # reading a chunk, so it is given a little slack.
+            if relay.pieces > pieces and self._loop.time() + endpoint.idle_timeout > timed_to:
+                timed_to = self._loop.time() + 1.01 * endpoint.idle_timeout
+                timer.reschedule(min(timed_to, latest))
             if ready and relay.has_spoken:
                 if self.record.first_chunk_seconds is None:
                     self.record.first_chunk_seconds = self._elapsed

@@ -21,7 +21,7 @@ from modelvouch.wire.chat import Body, Message, Reply
 # channels, whose marks some servers strip.
 _TAG = r"(?:think|thinking|thought|reasoning|seed:think)"
 _INLINE_THOUGHT = re.compile(
-    rf"\A\s*(?:[<◁\[]{_TAG}[>▷\]].*?(?:[<◁\[]/{_TAG}[>▷\]]|\Z)|[^`]*?</think>"
+    rf"\A\s*(?:[<◁\[]{_TAG}[>▷\]].*?(?:[<◁\[]/{_TAG}[>▷\]]|\Z)|(?=[^`<]*+<)[^`]*?</think>"
     r"|(?:<\|channel\|>)?analysis.*?(?:<\|channel\|>final<\|message\|>|assistantfinal))\s*",
     re.DOTALL | re.IGNORECASE,
 )

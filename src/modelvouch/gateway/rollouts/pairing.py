@@ -75,7 +75,7 @@ class MirroredRequest:
 
     async def compare(self, reference: Leg, candidate: Leg, stands_for: float) -> None:
         """Their speed is reported once both have ended, or as soon as one is overdue."""
-        report, _epoch = self.state.outbox.report, self.standing.epoch
+        report = self.state.outbox.report
         is_shadow = reference.call is self.live
 
         async def pair() -> ResultPair:
@@ -85,10 +85,14 @@ class MirroredRequest:
         with suppress(TimeoutError):
             async with asyncio.timeout(self.standing.patience):
                 await _both_ended(reference, candidate)
-        if speed := (await pair()).speed(self.standing, self.session):
+        is_overdue = not (reference.ended.is_set() and candidate.ended.is_set())
+        results = await pair()
+        if speed := results.speed(self.standing, self.session):
             report(speed)
-        await _both_ended(reference, candidate)
-        await self.measure(reference, candidate, await pair(), stands_for)
+        if is_overdue:
+            await _both_ended(reference, candidate)
+            results = await pair()
+        await self.measure(reference, candidate, results, stands_for)
 
     async def measure(
         self,

@@ -21,6 +21,7 @@ from modelvouch.rollout.states import RUNNING, STOPPED, Move, Phase, Standing
 from modelvouch.wire.protocols.native_request import NativeRequest
 
 _COUNTED = (*RUNNING, Phase.COMPLETE)
+_TICK_SECONDS = 0.02
 
 
 class RoutingDecision(NamedTuple):
@@ -146,6 +147,8 @@ class TrafficSplit:
         upstreams = mirror.config.routing.upstreams
         self._reference = upstreams[self.plan.settings.reference]
         self._candidate = upstreams[self.plan.settings.candidate]
+        self._seen: tuple[Standing, object] | None = None
+        self._found: tuple[Shadow | Canary | None, bool] = None, False
 
     def in_use(self, upstreams: list[Upstream]) -> list[Upstream]:
         if self.state.phase_of(self.plan) not in HALTED:
@@ -224,13 +227,23 @@ class TrafficSplit:
         instead = replace(route, upstream=self._reference)
         return replace(route, cancellation=self.state.on_stop, if_cancelled=instead)
 
+    def _in_force(self) -> tuple[Shadow | Canary | None, bool]:
+        """The stage, and whether it may mirror. What time alone changes is seen within a tick."""
+        state, plan = self.state, self.plan
+        since = state.renewed_at, state.leaked_in, state.clock.monotonic() // _TICK_SECONDS
+        if self._seen != (state.standing, since):
+            stage = None if state.unmeasured(plan) else state.stage(plan)
+            self._seen = state.standing, since
+            self._found = stage, bool(stage and state.may_mirror(plan, stage))
+        return self._found
+
     def _staged(self, call: Call, decision: RoutingDecision) -> RoutingDecision:
         """Finding a session reads the messages, so it is done only where its place decides."""
         state, plan, standing = self.state, self.plan, self.state.standing
-        stage = state.stage(plan)
-        if not stage or state.unmeasured(plan) or state.is_inquiring:
+        stage, may_mirror = self._in_force()
+        if not stage or state.is_inquiring:
             return decision
-        planned, may_mirror = plan.stage_of(standing), state.may_mirror(plan, stage)
+        planned = plan.stage_of(standing)
         percent = stage.percent if stage is DIAGNOSIS else planned.percent(standing)
         header = call.ids.session
         if isinstance(stage, Shadow):
@@ -238,7 +251,8 @@ class TrafficSplit:
                 return decision
             place, session = state.sessions.of(header, call.body)
             if place < percent:
-                return decision._replace(mirror=self._mirror, copy_mode="shadow", session=session)
+                routes, fallbacks = decision.routes, decision.fallbacks
+                return RoutingDecision(routes, fallbacks, self._mirror, "shadow", session=session)
             state.note_no_pair("share")
             return decision
         if percent >= 100 and not may_mirror:

@@ -93,13 +93,16 @@ class LocalState:
 
     def count_request(self, *, is_held: bool) -> None:
         """For the share of the traffic that state at the reference keeps there."""
-        self.outbox.report(Tally(epoch=self.standing.epoch, requests=1, held=int(is_held)))
+        tally = self.outbox.tally(self.standing.epoch)
+        tally.requests += 1
         if is_held:
+            tally.held += 1
             self.note_no_pair("state")
 
     def note_no_pair(self, cause: str) -> None:
         if self.standing.phase in RUNNING:
-            self.outbox.report(Tally(epoch=self.standing.epoch, unpaired={cause: 1}))
+            unpaired = self.outbox.tally(self.standing.epoch).unpaired
+            unpaired[cause] = unpaired.get(cause, 0) + 1
 
     def adopt(self, stored: Standing) -> None:
         before, self._stored = self._stored, stored
@@ -228,6 +231,12 @@ class Outbox:
             self._pack(urgent=urgent)
         if urgent:
             self.urgent.set()
+
+    def tally(self, epoch: str) -> Tally:
+        """An unsent one, to add to."""
+        while not (self._tally and self._tally.epoch == epoch):
+            self.report(Tally(epoch=epoch))
+        return self._tally
 
     async def flush(self) -> None:
         self._pack(urgent=False)

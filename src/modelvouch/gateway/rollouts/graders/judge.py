@@ -15,7 +15,7 @@ from modelvouch.judging.asking import Ask
 from modelvouch.judging.pairwise import Shown, judge
 from modelvouch.judging.planting import Planter, plant_in_dispute, try_judge
 from modelvouch.quality.pair import Pair
-from modelvouch.quality.proof import DISPUTED, ENOUGH, EQUAL, FAULTY, LEANING, Count, Proof
+from modelvouch.quality.proof import DISPUTED, ENOUGH, EQUAL, FAULTY, LEANING, Count, Proof, Trust
 from modelvouch.rollout.observations import Reviewed
 from modelvouch.rollout.plan import RolloutPlan
 from modelvouch.rollout.states import Standing
@@ -33,6 +33,7 @@ class LiveJudge:
     def __init__(self, state: LocalState) -> None:
         self._state, self._planter = state, Planter()
         self._busy = 0
+        self._proved: tuple[Proof, Trust] | None = None
         self._planted: Counter[tuple[str, str]] = Counter()  # by epoch and kind
         self._read: Counter[int] = Counter()  # by day
         self._began_at = self._planted_at = float("-inf")
@@ -42,7 +43,7 @@ class LiveJudge:
         state, standing = self._state, self._state.standing
         most, today = plan.settings.budget.daily_judged_pairs, int(state.now // DAY)
         left = most - max(self._read[today], standing.judged_today * (standing.day == today))
-        if left <= 0 or self._busy >= _AT_ONCE or standing.proof.trust.has_failed:
+        if left <= 0 or self._busy >= _AT_ONCE or self._trust.has_failed:
             return False
         gap = (DAY - state.now % DAY) / left
         if standing.judge_pace == "settled":
@@ -53,7 +54,14 @@ class LiveJudge:
 
     @property
     def is_trusted(self) -> bool:
-        return not self._state.standing.proof.trust.problem
+        return not self._trust.problem
+
+    @property
+    def _trust(self) -> Trust:
+        """Every pair asks, and it changes only with the standing."""
+        if not self._proved or self._proved[0] is not self._state.standing.proof:
+            self._proved = self._state.standing.proof, self._state.standing.proof.trust
+        return self._proved[1]
 
     async def review(
         self, pair: Pair, ask: Ask, showing: Callable[[], Shown], size: int

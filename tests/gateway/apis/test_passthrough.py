@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from io import BytesIO
 
 import pytest
 from aiohttp import FormData, web
@@ -44,7 +45,7 @@ async def test_other_paths_go_to_it_with_its_own_key_and_come_back_as_they_are(s
     made = await sdk(stage, "openai").embeddings.create(model="embedder", input="hi")
     assert made.data[0].embedding == [0.5]
     stage.http.headers.update({"x-api-key": KEY, "Cookie": "a=b", "OpenAI-Organization": "other"})
-    form = FormData({"purpose": "batch", "file": b"\xff{}"}, default_to_multipart=True)
+    form = FormData({"purpose": "batch", "file": BytesIO(b"\xff{}")})
     async with stage.http.post(f"{stage.url}/v1/files", data=form) as sent:
         assert (sent.status, sent.content_type, await sent.read()) == (
             201,

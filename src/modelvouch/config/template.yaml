@@ -18,7 +18,7 @@ endpoints:
     base_url: https://api.example.net/v1
     model: example-model
     api_key: ${RESELLER_API_KEY}
-    # protocol: openai      # or anthropic
+    # protocol: openai      # or responses, or anthropic
     # profile: vllm         # for your own server: vllm, sglang, llama.cpp or ollama
     # quota: {requests_per_minute: 600, tokens_per_minute: 400000}
     # concurrency: 8

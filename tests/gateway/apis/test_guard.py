@@ -16,7 +16,7 @@ from tests.gateway.apis.hosts import (
     responses_loop,
     sdk,
 )
-from tests.gateway.stage import replies, saying
+from tests.gateway.stage import replies, saying, until
 from tests.wire.client_samples import WHOLE
 
 MAIL, SLOT = "li.na@example.com", "[EMAIL_1]"
@@ -174,6 +174,22 @@ async def test_a_ban_list_does_not_judge_what_a_response_repeats_of_its_request(
     await stage.start()
     answered = await ask(stage, "responses", instructions="Never name the blue pill.", stream=True)
     assert events_in(answered.text)[-1]["type"] == "response.completed"
+
+
+@pytest.mark.parametrize("api", NATIVE)
+async def test_a_stored_reply_has_its_texts_without_the_values(stage, api):
+    add(stage, "orion", api, f"Write to {MAIL}")
+    stage.config["store"] = {"replies": {"sample": 1, "keys": ["k" * 32]}}
+    await stage.start()
+    for stream in (False, True):
+        await ask(stage, api, f"I am {MAIL}", stream=stream)
+    proxy = stage.worker.proxy
+    await until(lambda: not proxy.tasks)
+    await proxy.samples.flush()
+    kept = await stage.worker.database.run(lambda each: proxy.config.vault.latest(each, 9))
+    assert [(e.prompt, e.replies) for e in kept] == [
+        (f"I am {SLOT}", {"orion": f"Write to {SLOT}"})
+    ] * 2
 
 
 async def test_redaction_needs_the_whole_conversation(stage):

@@ -147,7 +147,8 @@ async def test_it_is_no_way_round_a_kill(stage, migration):
         await embed(stage, model="mercury-model", path="/v1/completions"),
         await stage.chat(model="Maker/Mercury-Model-2026-01-01"),
         await ask(stage, "anthropic", model="mercury-model:free"),
-        await stage.send("POST", "/v1/batches", json={"input_file_id": "f"}),
+        await stage.send("POST", "/v1/batches", json={"input_file_id": "f", "model": "embedder"}),
+        await embed(stage, path="/v1/engines/mercury-model/completions"),
         await stage.send("POST", "/v1/files", data=b"{}"),
     ]
     assert {(each.status, each.json["error"]["code"]) for each in refusals} == {(503, "stopped")}

@@ -38,6 +38,8 @@ _PATH = re.compile(rf"/v1(/{_SEGMENT})+", re.ASCII)
 _OWN_PATHS = ("chat/completions", "messages", "messages/count_tokens", "responses")
 # Their requests are all text that can be redacted, and their replies hold none that a model wrote.
 _GUARDABLE = ("embeddings", "moderations", "rerank")
+# The `model` in their bodies is the only one that they can reach.
+_NAMING = (*_GUARDABLE, "completions", "audio/speech", "images/generations")
 _FEATURES = ("anthropic-beta", "openai-beta")
 _JSON = "application/json"
 _QUICK_TO_PARSE_BYTES = 2**21
@@ -88,11 +90,12 @@ class Passthrough:
         kind = asked.headers.get("Content-Type", "")
         is_json = is_guarded or kind.partition(";")[0].strip().lower() == _JSON
         data = await client.read(any_type=not is_guarded)
-        killed, model = self.rollouts.killed(call.ids.client, config), None if data else ""
+        killed = self.rollouts.killed(call.ids.client, config)
+        model = "" if asked.method in ("GET", "DELETE") and not data else None
         if data and is_json:
             reading = partial(_read, data, setup.settings.limits, setup.policy, call)
             body = await run_sized(len(data), reading)
-            model = body.get("model")
+            model = body.get("model") if path in _NAMING and not asked.query else None
             if killed or is_guarded:  # What was checked is what is sent, whatever keys came twice.
                 data = msgspec.json.encode(body)
         check_kills(killed, route.upstream, model)

@@ -30,6 +30,8 @@ FREE_FORM = frozenset({"metadata", "input_schema", "parameters", "schema", "outp
 
 def is_opaque(node: Body, key: str) -> bool:
     """Ids, media and signatures, which mean nothing once they are changed."""
+    if key == "name" and "role" in node:  # a person's, and not a tool's
+        return False
     return key in _OPAQUE or key == _OPAQUE_BY_TYPE.get(str(node.get("type")))
 
 

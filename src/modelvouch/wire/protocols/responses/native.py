@@ -20,6 +20,7 @@ _CLIENT_TOOLS = (
     *("computer", "computer_use_preview"),
 )
 _HOSTED_ITEMS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp_")
+_MARKED = (CIPHER, "approval_request_id", "id", "item_id")
 _WRAPPED = "modelvouch.thinking."
 
 
@@ -45,7 +46,7 @@ def _is_a_reference(item: Body) -> bool:
 
 
 def _mark_on(item: Body) -> str:
-    return split_mark(str(item.get(CIPHER) or item.get("id") or ""))[1]
+    return split_mark(str(next(filter(None, map(item.get, _MARKED)), "")))[1]
 
 
 def _is_readable_anywhere(item: Body) -> bool:
@@ -97,7 +98,7 @@ def for_endpoint(
     items = []
     for item in given:
         kind = item.get("type")
-        if not (kind == "reasoning" or item.get("id") or item.get(CIPHER)):
+        if not (kind == "reasoning" or any(map(item.get, _MARKED))):
             items.append(item)
         elif holds(_mark_on(item)):
             items.append(_changed(item, lambda value: split_mark(value)[0]))
@@ -121,8 +122,7 @@ def instructed(request: Body, text: str, replacement: str = "") -> Body:
 
 
 def _changed(node: Body, change: Callable[[str], object]) -> Body:
-    keys = ("id", "item_id", CIPHER, "approval_request_id")
-    return node | {key: change(node[key]) for key in keys if isinstance(node.get(key), str)}
+    return node | {key: change(node[key]) for key in _MARKED if isinstance(node.get(key), str)}
 
 
 def with_mark(document: Body, mark: str) -> Body:

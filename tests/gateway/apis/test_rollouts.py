@@ -224,7 +224,7 @@ async def test_an_anthropic_application_moves_to_a_chat_host_while_another_is_ro
     add(stage, "claude", "anthropic", silent_forecaster, price=PRICE)
     add(stage, "mercury", "openai", silent_forecaster, price=PRICE, max_context=8000)
     add(stage, "orion", "responses", silent_forecaster, price=PRICE)
-    stage.add("venus", fails(500), price=PRICE, max_context=8000)
+    stage.add("venus", fails(500), price=PRICE, max_context=8000, retries=0)
     stages = [{"shadow": {"percent": 100, "hold": 0}}, canary(hold=0)]
     migration.named("shop", clients=["shop"], reference="claude", stages=stages)
     migration.named("desk", clients=["desk"], candidate="venus")
@@ -249,9 +249,11 @@ async def test_an_anthropic_application_moves_to_a_chat_host_while_another_is_ro
         models["desk"] += [each.model for each in second]
 
     async def have_ended():
-        await converse()
-        phases = [(await admin("GET", "rollout", name))["phase"] for name in keys]
-        return phases == ["complete", "rolled_back"]
+        await asyncio.gather(*(converse() for _ in range(4)))
+        statuses = [await admin("GET", "rollout", name) for name in keys]
+        if statuses[0]["reason"].startswith("Every gate passes. Waiting for"):
+            await admin("POST", "rollout/approve", "shop")
+        return [each["phase"] for each in statuses] == ["complete", "rolled_back"]
 
     await converse()
     for name in keys:

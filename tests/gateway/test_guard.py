@@ -167,9 +167,9 @@ FILLER = "Fine. " * 1400
             f"SSN {SSN}",
             f"{SSN}, 12190999990",
         ),
-        (["219099999"], f"{FILLER}SSN 219099999", SSN, f"{FILLER[:8000]}…"),
+        (["219099999"], f"{FILLER}SSN 219099999", SSN, f"{FILLER}SSN {SSN}"),
     ],
-    ids=["repeated", "earlier", "in the answer", "respelled", "past the cut"],
+    ids=["repeated", "earlier", "in the answer", "respelled", "long"],
 )
 async def test_a_value_found_anywhere_in_a_stored_pair_is_hidden_everywhere(
     stage, history, answer, prompt, stored

@@ -115,7 +115,7 @@ async def test_a_rollout(stage, migration, add, receiver, capfd):
     assert reason in document(posted[-1])
     assert "&lt;img src=x&gt;[/b]\\u001b" in inert(json.loads(posted[-1])["text"])
 
-    assert SHOWN in page((await stage.admin("GET", "view")).text)
+    assert SHOWN in page((await stage.admin("GET", "pairs?id=1")).text)
     assert KEPT in strings((await stage.admin("GET", "rollout/export")).text)
     assert "img" not in inert((await stage.send("GET", "/metrics")).text)
     assert shown in printed(run(stage, "rollout", "status"))

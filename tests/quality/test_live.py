@@ -94,6 +94,7 @@ async def test_wrong_answers_are_rolled_back_by_the_default_judge(shop, first, k
     status = await shop.migration.tick()
     assert ("action" if kind == "tool" else "fact") in status["gates"]["judge"]["note"]
     assert status["planted"]["kinds"]["swapped"]["asked"] >= 20
+    assert list(status["harm"]["judges_reasons"]) == ["action" if kind == "tool" else "fact"]
 
 
 async def test_a_judge_that_cannot_know_the_figure_does_not_pass_another(shop):

@@ -74,7 +74,7 @@ def _rollout(forms: Forms, page: Path) -> None:
     from tempfile import TemporaryDirectory
 
     from modelvouch.cli.drill import play
-    from modelvouch.report.rollout import rollout_page
+    from modelvouch.report.rollout_page import rollout_page
     from modelvouch.report.rollout_terminal import status_report
 
     forms.check()

@@ -188,7 +188,7 @@ def export(
     """Write report.html and rollout.json: gates over time, decisions and redacted samples."""
     from modelvouch.clock import Clock
     from modelvouch.config.loading import DEFAULT_PATH, load_config
-    from modelvouch.report.rollout import write_archive
+    from modelvouch.report.rollout_page import write_archive
     from modelvouch.rollout.status import EXPORTED_SAMPLES, read_status
     from modelvouch.store.database import open_store
     from modelvouch.store.replies import Vault, reply_keys

@@ -1,25 +1,14 @@
-"""A rollout for a terminal, a chat message, a page and the dashboard."""
+"""The words and figures in which terminals, chat messages and pages tell of a rollout."""
 
-from base64 import b64encode
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import cache
-from hashlib import sha256
-from importlib.resources import files
-from pathlib import Path
-from typing import Any
-
-from markupsafe import Markup
 
 from modelvouch.config.rollout import DEFAULT
-from modelvouch.credentials import make_private_folder, write_private
-from modelvouch.report.templating import render_page
-from modelvouch.report.text import count, grouped, inert, to_json
-from modelvouch.rollout.actions import STOPS
+from modelvouch.report.text import count, grouped, inert
+from modelvouch.rollout.harm import Harm
 from modelvouch.rollout.scope import Scope
-from modelvouch.rollout.states import RUNNING, STOPPED, TRANSITIONS, Decision, Event, Phase, Reading
+from modelvouch.rollout.states import RUNNING, STOPPED, Decision, Event, Phase, Reading
 from modelvouch.rollout.status import Status
 from modelvouch.stats.verdicts import Verdict
 
@@ -35,24 +24,41 @@ _IF_FAILED = {
     "leaks": "A leak is a phone, id or card number that the candidate gave unasked.",
     "fidelity": "A failed fidelity gate means that two audits in a row failed the candidate.",
 }
-_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 296, 8, 82
+_COSTS = ("cost", "cost_per_request")
+# Of failures, and then the judge's reasons.
+_CAUSES = {
+    "timeout": "timed out",
+    "unreachable": "no connection",
+    "disconnected": "connection lost",
+    "fact": "a wrong fact",
+    "instruction": "an instruction not followed",
+    "action": "a wrong action",
+    "other": "another fault",
+}
 
 
 def moment(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%F %T}"
 
 
-def value_text(gate: Reading, value: float | None) -> str:
+def seconds_text(seconds: float | None) -> str:
+    if seconds is None:
+        return "–"
+    return f"{1000 * seconds:,.0f} ms" if seconds < 10 else f"{seconds:.1f} s"
+
+
+def value_text(gate: Reading, value: float | None, currency: str | None = None) -> str:
     if value is None:
         return "–"
     if gate.unit == "share":
         return f"{value:.2%}"
     if gate.unit == "seconds":
-        return f"{1000 * value:,.0f} ms" if value < 10 else f"{value:.1f} s"
-    return format(Decimal(f"{value:.3g}"), "f")  # A cost per request would get an exponent.
+        return seconds_text(value)
+    plain = format(Decimal(f"{value:.3g}"), "f")  # A cost per request would get an exponent.
+    return f"{plain} {currency}" if currency and gate.name in _COSTS else plain
 
 
-def _gaps(gate: Reading, gaps: Sequence[float | None], between: str) -> str:
+def gaps_text(gate: Reading, gaps: Sequence[float | None], between: str) -> str:
     """With their unit once, at the end. None is an end with no bound."""
     scale, unit = (100, "%") if gate.relative else _GAP_UNITS.get(gate.unit, (1, ""))
     numbers = (
@@ -62,15 +68,15 @@ def _gaps(gate: Reading, gaps: Sequence[float | None], between: str) -> str:
     return between.join(numbers) + unit if any(gap is not None for gap in gaps) else "–"
 
 
-def gate_cells(gate: Reading) -> list[str]:
+def gate_cells(gate: Reading, currency: str | None = None) -> list[str]:
     """Both values, the interval, the margins and the count."""
     sign = -1 if gate.name == "bleu" else 1
     margins = dict.fromkeys(sign * each for each in (gate.margin, gate.rollback_margin) if each)
     return [
-        value_text(gate, gate.reference),
-        value_text(gate, gate.candidate),
-        _gaps(gate, gate.interval, " to "),
-        _gaps(gate, list(margins), " / "),
+        value_text(gate, gate.reference, currency),
+        value_text(gate, gate.candidate, currency),
+        gaps_text(gate, gate.interval, " to "),
+        gaps_text(gate, list(margins), " / "),
         f"{gate.samples:,}",
     ]
 
@@ -155,78 +161,57 @@ def describe(decision: Decision) -> str:
     return inert(f"{title}: {phase}{stage}. {decision.reason} ({decision.actor}){sequel}")
 
 
-@dataclass(frozen=True)
-class _Chart:
-    lines: list[tuple[str, str]]  # a side and its points, for each stage
-    top: float
-    start: float
-    end: float
+def outcome_text(decision: Decision) -> str:
+    if decision.after in RUNNING and decision.event in (Event.START, Event.PROMOTE):
+        return f"Stage {decision.stage} began ({decision.after})"
+    said = decision.event if decision.after is decision.before else decision.after
+    said = "resumed" if decision.event == Event.RESUME else said
+    where = f" in stage {decision.stage}" * (
+        decision.stage > 0 and Phase.COMPLETE not in (decision.before, decision.after)
+    )
+    return f"{said.replace('_', ' ').capitalize()}{where}"
 
 
-def _chart(status: Status, name: str) -> _Chart | None:
-    points = [
-        each for each in status.history if any(v is not None for v in each.values.get(name, ()))
-    ]
-    top = max((v for each in points for v in each.values[name] if v is not None), default=0.0)
-    if len(points) < 2 or not top:
-        return None
-    start, span = points[0].at, max(1.0, points[-1].at - points[0].at)
-    lines: dict[tuple[str, int], list[str]] = {}
-    for each in points:
-        for side, value in zip(("reference", "candidate"), each.values[name], strict=True):
-            if value is not None:
-                x = _LEFT + (_RIGHT - _LEFT) * (each.at - start) / span
-                y = _BOTTOM - (_BOTTOM - _TOP) * value / top
-                lines.setdefault((side, each.stage), []).append(f"{x:.1f},{y:.1f}")
-    return _Chart(
-        [(side, " ".join(each)) for (side, _), each in lines.items()], top, start, points[-1].at
+def causes_text(counts: Mapping[str, int]) -> str:
+    ranked = sorted(counts.items(), key=lambda each: -each[1])
+    return ", ".join(
+        f"{_CAUSES.get(cause, cause.replace('_', ' '))} × {n:,}" for cause, n in ranked
     )
 
 
-def _values(status: Status) -> dict[str, Any]:
-    return {
-        "status": status,
-        "running": status.phase in RUNNING,
-        "unfolded": 20,
-        "styles": PHASE_STYLES,
-        "charts": [
-            (gate, chart)
-            for gate in shown_gates(status.gates)
-            if (chart := _chart(status, gate.name))
-        ],
-        "shown_gates": shown_gates,
-        "remarks": remarks(status),
-        "moment": moment,
-        "value_text": value_text,
-        "gate_cells": gate_cells,
-        "verdict_text": verdict_text,
-        "gate_notes": gate_notes(status.gates),
-        "table_note": table_note(status.gates),
-    }
+def harm_lines(status: Status) -> list[tuple[str, str]]:
+    """After a stop: each question that an operator has, with its answer."""
+    if not (harm := status.harm):
+        times = " to ".join(map(moment, status.incident or ()))
+        return [("When", f"At some time from {times} UTC.")] if times else []
+    wrong = [f"{status.candidate} failed with: {causes_text(harm.failures)}."] * bool(harm.failures)
+    wrong += [
+        f"{each.found:,} of {each.checked:,} checked replies were worse on `{each.gate}`."
+        for each in harm.faults
+    ]
+    if harm.judges_reasons:
+        wrong.append(f"The judge's reasons: {causes_text(harm.judges_reasons)}.")
+    lines = [("What went wrong", " ".join(wrong) or "No single request shows the cause.")]
+    if harm.began and status.stopped:
+        seconds = max(0.0, status.stopped - harm.began)
+        before = count(round(seconds), "second") if seconds < 90 else duration_text(seconds)
+        earlier = " It may have begun earlier." * harm.may_be_earlier
+        lines.append(
+            ("When it began", f"{moment(harm.began)} UTC, {before} before the stop.{earlier}")
+        )
+    return [*lines, ("Customers", _customers_text(status, harm))]
 
 
-def rollout_page(status: Status, note: str = "") -> str:
-    return render_page("rollout.html", traffic=[], actions=[], note=note, **_values(status))
-
-
-def rollout_view(status: Status, traffic: list[tuple[str, str, int]]) -> str:
-    """The part of the dashboard that is refreshed."""
-    events = [event for phase, event in TRANSITIONS if phase is status.phase]
-    names = ["approve" if e is Event.PROMOTE else str(e) for e in events if e is not Event.FINISH]
-    if status.diagnosis and status.diagnosis.until:
-        names.append("rollback")
-    actions = [(name, name in STOPS) for name in names]
-    return render_page("rollout_view.html", traffic=traffic, actions=actions, **_values(status))
-
-
-@cache
-def dashboard_shell() -> str:
-    script = files("modelvouch.report").joinpath("templates/dashboard.js").read_text("utf-8")
-    digest = b64encode(sha256(script.encode()).digest()).decode()
-    return render_page("dashboard.html", script=Markup(script), digest=digest)
-
-
-def write_archive(status: Status, folder: Path) -> None:
-    make_private_folder(folder)
-    write_private(folder / "rollout.json", f"{to_json(status)}\n")
-    write_private(folder / "report.html", rollout_page(status))
+def _customers_text(status: Status, harm: Harm) -> str:
+    if not (harm.met or harm.answered_instead):
+        return f"None met {status.candidate} in this stage."
+    since = "Since then" if harm.began else f"Since {moment(harm.since)} UTC"
+    said = [
+        f"{since}, {count(harm.errors, 'request')} got an error, and {harm.blank:,} a blank reply."
+    ]
+    for each in harm.faults:
+        about = f"{each.found:,}" if each.estimate == each.found else f"About {each.estimate:,}"
+        said.append(f"{about} got a reply that was worse on `{each.gate}`.")
+    instead = harm.answered_instead or {status.reference: 0}
+    said += [f"{name} answered {n:,} in the candidate's place." for name, n in instead.items()]
+    return " ".join(said + [f"A retry saved {harm.retried:,}."] * bool(harm.retried))

@@ -7,6 +7,7 @@ from modelvouch.report.rollout import (
     command,
     gate_cells,
     gate_notes,
+    harm_lines,
     moment,
     numbered,
     remarks,
@@ -43,6 +44,7 @@ def status_report(status: Status, *, just_started: bool = False) -> RenderableTy
         )
     elif status.unmeasured:
         parts.append(plain(f"The candidate is being sent nothing. {status.unmeasured}", "yellow"))
+    parts += [plain(f"{question}: {answer}") for question, answer in harm_lines(status)]
     parts += map(plain, remarks(status))
     if status.gates:
         notes = [table_note(status.gates), *(f"{w}." for w in waits(status.gates) if running)]

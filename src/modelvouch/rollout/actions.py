@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -19,13 +19,28 @@ from modelvouch.rollout.gates.state import StageEvidence
 from modelvouch.rollout.plan import RolloutPlan, make_plan
 from modelvouch.rollout.repository import LockedRollout, read_standing, read_standings
 from modelvouch.rollout.scope import Scope
-from modelvouch.rollout.states import RUNNING, Event, Phase, Stop, unsettled
+from modelvouch.rollout.states import RUNNING, Event, Phase, Standing, Stop, unsettled
 from modelvouch.stats.verdicts import Verdict
 from modelvouch.store.database import Database
 
 STOPS = ("pause", "rollback", "kill")
 ACTIONS = ("start", "approve", "resume", *STOPS)
 _REMEMBERED_ORDERS = 50
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What an operator was looking at. An action is refused if that has changed."""
+
+    state: str | None = None
+    plan: str | None = None
+
+    def check(self, standing: Standing, plan: RolloutPlan | None = None) -> None:
+        if self.state not in (None, standing.state):
+            where = f"{standing.phase.replace('_', ' ')}, at stage {standing.stage}"
+            raise InputError(f"The rollout has changed, and is now {where}. Look again.")
+        if plan and self.plan not in (None, plan.version):
+            raise InputError("The rollout's config has changed. Look again.")
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,7 @@ class Operator:
     clock: Clock
     plan: RolloutPlan | None = None  # else it is made from the config, but never in order to stop
     name: str = DEFAULT  # of the rollout
+    seen: Seen = field(default_factory=Seen)
 
     @property
     def _files(self) -> ControlFiles:
@@ -46,6 +62,7 @@ class Operator:
         stops = self.catch_up()
         results = requirements.gather(self.config, plan, self.database)
         with self._locked() as locked:
+            self.seen.check(locked.standing, plan)
             locked.check(Event.START)
             _check_stop(locked, plan, override)
             requirements.check(results, override)
@@ -57,6 +74,7 @@ class Operator:
         plan = self.plan or make_plan(self.config, self.name)
         self.catch_up()
         with self._locked() as locked:
+            self.seen.check(locked.standing, plan)
             locked.check(Event.PROMOTE)
             standing, waiting = locked.standing, unsettled(locked.gates)
             if stage not in (None, standing.stage):
@@ -92,6 +110,7 @@ class Operator:
         changed = before.phase is Phase.PAUSED and (plan.changes_from(before) or not before.epoch)
         results = requirements.gather(self.config, plan, self.database) if changed else []
         with self._locked() as locked:
+            self.seen.check(locked.standing, plan)
             locked.check(Event.RESUME)
             standing = locked.standing
             if changed:

@@ -103,6 +103,11 @@ class RolloutPlan:
     move: Move | None = None  # if it ends with every session on the candidate
     judge: str = ""  # an endpoint, unless no stage has that gate
     notes: tuple[str, ...] = ()
+    currency: str | None = None
+
+    @property
+    def version(self) -> str:
+        return digest(self.digests)
 
     @property
     def risk_per_gate(self) -> float:
@@ -255,6 +260,7 @@ def _plan(config: Config, name: str, settings: RolloutSettings) -> RolloutPlan:
         prompts=tuple(text for each in endpoints for text in each.prompts if text),
         stages=stages,
         judge=judge,
+        currency=priced,
         notes=notes_on(
             config, settings, judge, lacks_bleu=whole != stages, lacks_fidelity=lacks_fidelity
         ),

@@ -141,6 +141,7 @@ class LockedRollout:
         standing.stage_seconds_left = standing.seconds_left = None
         if standing.phase in STOPPED:
             standing.stopped = standing.stopped or self.now
+            standing.stopped_in = standing.stopped_in or standing.epoch
             if candidate := standing.plan.get("candidate"):
                 standing.stops[candidate] = Stop(standing.phase, reason)
         self.record_reach(plan)
@@ -165,7 +166,7 @@ class LockedRollout:
         self.gates, standing.notes = [], plan.notes
         standing.proof, standing.judged, standing.judge_pace = Proof(), 0, "open"
         standing.reference, standing.candidate = plan.settings.reference, plan.settings.candidate
-        standing.scope = plan.scope
+        standing.scope, standing.currency = plan.scope, plan.currency
         standing.stops = {k: v for k, v in standing.stops.items() if k not in plan.known_as}
         standing.plan, standing.titles = plan.digests, [each.title for each in plan.stages]
         standing.epoch, standing.entered, standing.suspicious = new_epoch(), self.now, False

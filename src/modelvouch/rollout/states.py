@@ -166,6 +166,8 @@ class Standing(msgspec.Struct, kw_only=True):
     seconds_left: float | None = None  # with the later stages' holds
     leaks: LeakCounts = msgspec.field(default_factory=LeakCounts)
     stopped: float | None = None  # when it was rolled back or killed
+    stopped_in: str = ""  # the epoch
+    currency: str | None = None  # of both endpoints' prices
     diagnosis: list[Reading] = []  # on the copies made since then
     numbers: dict[str, int] = {}  # how often the reference gave each unasked, by fingerprint
     notes: tuple[str, ...] = ()  # the plan's
@@ -177,6 +179,11 @@ class Standing(msgspec.Struct, kw_only=True):
     vetted: str = ""  # the digest of the candidate that was last allowed to answer customers
     moves: dict[str, Move] = {}  # by reference
     obeyed: dict[str, bool] = {}  # the latest stop orders by id, and whether each was possible
+
+    @property
+    def state(self) -> str:
+        """Differs after every transition."""
+        return f"{self.id}.{self.stage}.{self.phase}.{self.epoch}.{self.paused:.0f}"
 
     @property
     def is_past_its_stages(self) -> bool:

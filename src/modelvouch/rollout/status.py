@@ -1,6 +1,6 @@
 """A rollout as reports show it."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import msgspec
 import sqlalchemy as sa
@@ -8,11 +8,12 @@ import sqlalchemy as sa
 from modelvouch.config.rollout import DAY, DEFAULT
 from modelvouch.errors import InputError
 from modelvouch.quality.proof import Proof
+from modelvouch.rollout.harm import Harm, read_harm
 from modelvouch.rollout.scope import Scope
 from modelvouch.rollout.states import RUNNING, Decision, Phase, Reading, Standing
 from modelvouch.store.members import read_reports, rollout_key, running
 from modelvouch.store.replies import ReplySample, Vault
-from modelvouch.store.schema import ATTEMPTS, DECISIONS, READINGS, REPLIES, ROLLOUTS
+from modelvouch.store.schema import DECISIONS, READINGS, REPLIES, ROLLOUTS
 
 EXPORTED_SAMPLES = 200
 _MOST_POINTS = 400
@@ -63,6 +64,11 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()  # on the judge, and on gates that are left out
     planted: Proof | None = None  # what planted pairs have shown of the judge, in this stage
     diagnosis: Diagnosis | None = None
+    at: float = 0.0  # when this was read
+    state: str = ""  # An action that gives it is refused once the rollout has moved on.
+    stopped: float | None = None
+    harm: Harm | None = None
+    currency: str | None = None  # of costs
     history: list[Point] = []
     samples: list[ReplySample] = []
 
@@ -75,8 +81,12 @@ def read_status(
     number: int | None = None,
     vault: Vault | None = None,
     samples: int = 0,
+    brief: bool = False,
 ) -> Status:
-    """By its number, or the latest of its name. With a vault, also its history and samples."""
+    """By its number, or the latest of its name. With a vault, also its history and samples.
+
+    A brief one leaves out `harm`.
+    """
     query = sa.select(ROLLOUTS.c.standing, ROLLOUTS.c.gates).order_by(ROLLOUTS.c.id.desc())
     wanted = ROLLOUTS.c.id == number if number else ROLLOUTS.c.name == name
     row = connection.execute(query.where(wanted).limit(1)).first()
@@ -96,32 +106,51 @@ def read_status(
             samples=vault.latest(connection, samples, own, ~frozen) if vault else [],
         )
     unmeasured = _unmeasured(connection, standing, now)
-    return Status(
-        percent=standing.percent,
-        notes=standing.notes,
-        planted=standing.proof if standing.proof.pairs else None,
+    gates = msgspec.convert(row.gates if row else [], list[Reading])
+    harm, incident = None if brief else read_harm(connection, standing, gates), standing.incident
+    if incident and harm and harm.began:
+        incident = min(harm.began, incident[1]), incident[1]
+    return msgspec.structs.replace(
+        status_of(standing, now),
         unmeasured=unmeasured,
         stage_seconds_left=None if unmeasured else standing.stage_seconds_left,
         seconds_left=None if unmeasured else standing.seconds_left,
         diagnosis=diagnosis,
-        id=standing.id,
-        name=standing.name,
-        scope=standing.scope,
-        phase=standing.phase,
-        stage=min(standing.stage, len(standing.titles)) or None,
-        reason=standing.reason,
-        reference=standing.reference,
-        candidate=standing.candidate,
-        stages=standing.titles,
-        gates=msgspec.convert(row.gates if row else [], list[Reading]),
-        controller=standing.controller if standing.is_controlled(now) else None,
-        spent_today=standing.spent if standing.day == now // DAY else 0.0,
-        incident=standing.incident,
+        gates=gates,
+        harm=harm,
+        incident=incident,
         decisions=msgspec.convert(
             connection.scalars(log.order_by(DECISIONS.c.id)).all(), list[Decision]
         ),
         history=_history(connection, standing.id) if vault else [],
         samples=vault.latest(connection, samples, own, frozen) if vault else [],
+    )
+
+
+def status_of(standing: Standing, now: float) -> Status:
+    """As much as takes no store."""
+    return Status(
+        at=now,
+        id=standing.id,
+        name=standing.name,
+        scope=standing.scope,
+        state=standing.state,
+        phase=standing.phase,
+        stage=min(standing.stage, len(standing.titles)) or None,
+        stages=standing.titles,
+        percent=standing.percent,
+        reason=standing.reason,
+        reference=standing.reference,
+        candidate=standing.candidate,
+        notes=standing.notes,
+        planted=standing.proof if standing.proof.pairs else None,
+        controller=standing.controller if standing.is_controlled(now) else None,
+        spent_today=standing.spent if standing.day == now // DAY else 0.0,
+        currency=standing.currency,
+        stopped=standing.stopped,
+        incident=standing.incident,
+        gates=[],
+        decisions=[],
     )
 
 
@@ -143,12 +172,3 @@ def _history(connection: sa.Connection, rollout: int) -> list[Point]:
     kept = READINGS.c.id.in_([*ids[:: 1 + len(ids) // _MOST_POINTS], *ids[-20:]])
     query = sa.select(READINGS.c.reading).where(kept).order_by(READINGS.c.id)
     return msgspec.convert(connection.scalars(query).all(), list[Point])
-
-
-def recent_traffic(connection: sa.Connection, now: datetime) -> list[tuple[str, str, int]]:
-    """Attempts in the last minute, by mode and endpoint."""
-    groups = ATTEMPTS.c.mode, ATTEMPTS.c.endpoint
-    recent = sa.select(*groups, sa.func.count()).where(
-        ATTEMPTS.c.started > now - timedelta(minutes=1)
-    )
-    return [(a, b, c) for a, b, c in connection.execute(recent.group_by(*groups).order_by(*groups))]

@@ -18,6 +18,7 @@ class Use(msgspec.Struct, frozen=True):
     paused_until: float = 0.0  # as the endpoint asked, in Unix time
     obeyed: tuple[str, ...] = ()  # the ids of orders to stop
     unmeasured: str = ""  # why the rollout cannot measure its candidate
+    is_down: bool = False  # by its health checks or its breaker
     has_left: bool = False  # the worker has shut down
 
 
@@ -28,8 +29,10 @@ def rollout_key(name: str) -> str:
     return f"rollout {name}"
 
 
-def read_reports(connection: sa.Connection, now: float) -> Reports:
-    recent = MEMBERS.c.seen.between(now - _REMEMBERED_SECONDS, now + _REMEMBERED_SECONDS)
+def read_reports(
+    connection: sa.Connection, now: float, seconds: float = _REMEMBERED_SECONDS
+) -> Reports:
+    recent = MEMBERS.c.seen.between(now - seconds, now + _REMEMBERED_SECONDS)
     rows = connection.execute(sa.select(MEMBERS.c.member, MEMBERS.c.report).where(recent))
     return msgspec.convert({row.member: row.report for row in rows}, Reports)
 

@@ -1,6 +1,7 @@
 """Replies at rest: redacted by the caller, and encrypted here."""
 
 from base64 import urlsafe_b64encode
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _KEY_FILE = "reply-key"
 _PAGE = 500
+SAMPLES_A_PAGE = 10
 _KEY = sa.tuple_(REPLIES.c.member, REPLIES.c.sequence)
 
 
@@ -40,6 +42,7 @@ class SealedSample(QueuedRow, kw_only=True, gc=False):
     request_id: str
     rollout: int | None
     sealed: bytes
+    gates: str | None = None
 
 
 def reply_keys(config: Config) -> tuple[str, ...]:
@@ -61,7 +64,9 @@ class Vault:
         return MultiFernet(list(map(Fernet, self._keys)))
 
     def seal(self, sample: ReplySample) -> SealedSample:
+        gates = ",".join(dict.fromkeys(each.partition(": ")[0] for each in sample.faults))
         return SealedSample(
+            gates=f",{gates}," if gates else None,
             created=sample.created,
             request_id=sample.request_id,
             rollout=sample.rollout,
@@ -89,6 +94,16 @@ class Vault:
         found = connection.scalars(query.order_by(REPLIES.c.created.desc()).limit(count))
         return list(filter(None, map(self.open, found)))
 
+    def page(
+        self, connection: sa.Connection, rollout: int, until: float, gate: str, number: int
+    ) -> list[ReplySample | None]:
+        """Newest first. With a gate, only those in which the candidate did worse on it."""
+        query = sa.select(REPLIES.c.sealed).where(*_of_rollout(rollout, until))
+        if gate:
+            query = query.where(REPLIES.c.gates.contains(f",{gate},", autoescape=True))
+        query = query.order_by(REPLIES.c.created.desc(), *_KEY.clauses).limit(SAMPLES_A_PAGE)
+        return list(map(self.open, connection.scalars(query.offset(number * SAMPLES_A_PAGE))))
+
     def rotate(self, database: Database) -> tuple[int, int]:
         """Encrypt all under the first key. Returns how many were, and how many no key opens."""
         done = unreadable = 0
@@ -103,6 +118,19 @@ class Vault:
                     connection.execute(sa.update(REPLIES).where(this).values(sealed=sealed))
                     done += 1
         return done, unreadable
+
+
+def _of_rollout(rollout: int, until: float) -> list[sa.ColumnElement[bool]]:
+    return [REPLIES.c.rollout == rollout, REPLIES.c.created <= datetime.fromtimestamp(until, UTC)]
+
+
+def count_by_gate(connection: sa.Connection, rollout: int, until: float) -> dict[str, int]:
+    """The samples in which the candidate did worse on each, and under no name, all of them."""
+    query = sa.select(REPLIES.c.gates, sa.func.count()).where(*_of_rollout(rollout, until))
+    counts = Counter({"": 0})
+    for gates, count in connection.execute(query.group_by(REPLIES.c.gates)):
+        counts.update(dict.fromkeys((gates or "").split(","), count))
+    return dict(sorted(counts.items()))
 
 
 def _pages(database: Database, wanted: sa.ColumnElement[bool]) -> Iterator[Sequence[Any]]:

@@ -68,6 +68,7 @@ REPLIES = Table(
     Column("request_id", Text),
     Column("rollout", Integer, index=True),
     Column("sealed", LargeBinary, nullable=False),
+    Column("gates", Text),  # in which the candidate did worse, each between commas
 )
 
 # A row for each start. The latest of a name is where that rollout stands.
@@ -128,6 +129,16 @@ RATINGS = Table(
     METADATA,
     *(Column(name, Text, primary_key=True) for name in ("epoch", "metric", "unit")),
     Column("created", DateTime(timezone=True), nullable=False, index=True),
+)
+
+# Counts for the dashboard, by ten seconds. The subject is an endpoint, or a rollout's epoch.
+TRAFFIC = Table(
+    "traffic",
+    METADATA,
+    Column("subject", Text, primary_key=True),
+    Column("began", DateTime(timezone=True), primary_key=True, index=True),
+    Column("member", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
 )
 
 # Results of probes, audits and evals, for a host that lacks their files.

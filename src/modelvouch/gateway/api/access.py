@@ -42,7 +42,9 @@ class Access:
             if not (is_loopback(name) or (name and name in self._hosts)):
                 message = "The Host header names neither loopback nor gateway.allowed_hosts."
                 raise GatewayError(403, "forbidden_host", message)
-        if origin is not None and origin.partition("://")[2] != host:
+        # A proxy may have rewritten Host. No page can set what the browser says of its origin.
+        is_own = origin is None or headers.get("Sec-Fetch-Site") == "same-origin"
+        if not is_own and str(origin).partition("://")[2] != host:
             raise GatewayError(
                 403, "forbidden_origin", "Other sites' pages cannot use the gateway."
             )

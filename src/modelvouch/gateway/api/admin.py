@@ -37,7 +37,7 @@ class Admin:
         """Failing endpoints leave it at 200: another gateway would meet the same ones."""
         if self.worker.draining:
             return json_response(503, b'{"status":"draining"}')
-        sound = all(each.healthy and not each.breaker.is_open for each in self.rollouts.in_use())
+        sound = not any(each.is_down for each in self.rollouts.in_use())
         health = {"status": "ok" if sound and not self.worker.store_problem else "degraded"}
         if cause := self.rollouts.unmeasured:
             health = {"status": "degraded", "unmeasured": UNMEASURED[cause]}

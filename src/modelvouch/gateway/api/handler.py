@@ -164,6 +164,7 @@ class ModelHandler:
         last = call.attempts[-1] if call and call.attempts else None
         rule, route, endpoint = (last.rule, last.route, last.endpoint) if last else ("", "", "")
         self._metrics.requests(rule, route, endpoint, status).inc()
+        self._proxy.accounting.traffic.count_request(endpoint, status)
         if call and call.trace:
             attributes: dict[str, str | float] = {
                 "http.request.method": "POST",

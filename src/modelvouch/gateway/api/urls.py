@@ -50,6 +50,7 @@ class Urls:
             "/admin/reload": ("POST", token, admin.reload),
             "/admin": ("GET", None, partial(dashboard.page, access)),
             "/admin/view": ("GET", token, dashboard.view),
+            "/admin/pairs": ("GET", token, dashboard.pairs),
             "/admin/rollout": ("GET", token, dashboard.status),
             "/admin/rollout/status": ("GET", token, dashboard.status),
             "/admin/rollout/export": (

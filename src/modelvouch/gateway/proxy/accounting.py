@@ -13,6 +13,7 @@ from modelvouch.gateway.proxy.call import Call
 from modelvouch.gateway.proxy.routing import Route
 from modelvouch.gateway.proxy.upstream import Upstream
 from modelvouch.store.recording import AttemptRecord, Recorder
+from modelvouch.store.traffic import TrafficCounts
 from modelvouch.telemetry.logs import warn
 from modelvouch.telemetry.metrics import Metrics
 from modelvouch.wire.chat import Usage
@@ -31,6 +32,7 @@ class Accounting:
         self.metrics, self.recorder = metrics, recorder
         self.shard = ""
         self.dropped = 0
+        self.traffic = TrafficCounts(clock)
         self._clock = clock
 
     def begin(self, call: Call, route: Route, kind: str) -> AttemptRecord:
@@ -72,6 +74,7 @@ class Accounting:
         if price:
             record.cost, record.currency = cost_of(usage, price) if usage else 0.0, price.currency
         self._count(record)
+        self.traffic.count_attempt(record)
         record.flags = call.flags
         if call.mode in ("live", "health"):  # A mirror's reply is judged before it is recorded.
             self.keep(record)

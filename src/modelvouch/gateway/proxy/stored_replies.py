@@ -10,7 +10,14 @@ from modelvouch.quality.pair import reply_text
 from modelvouch.store.replies import ReplySample
 from modelvouch.wire.chat import Reply, message_text
 
-_LONGEST_TEXT = 8000
+_LONGEST_PROMPT, _LONGEST_REPLY = 8000, 100_000  # characters
+
+
+def _shortened(text: str, most: int) -> str:
+    """A question or a conclusion is often at the end."""
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[{len(text) - most:,} characters left out]\n{text[-most // 2 :]}"
 
 
 def make_sample(
@@ -34,15 +41,15 @@ def make_sample(
     for reply in filter(None, replies.values()):
         redaction.learn([reply.reasoning, *({"arguments": c.arguments} for c in reply.tool_calls)])
     redacted = redaction.body({"texts": list(map(setup.mask, texts))})
-    prompt, *answers = (
-        text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
-        for text in redacted["texts"]
-    )
+    prompt, *answers = redacted["texts"]
     return ReplySample(
         created=now,
         request_id=call.ids.request,
         rollout=rollout,
-        prompt=prompt,
-        replies=dict(zip(replies, answers, strict=True)),
+        prompt=_shortened(prompt, _LONGEST_PROMPT),
+        replies={
+            name: _shortened(text, _LONGEST_REPLY)
+            for name, text in zip(replies, answers, strict=True)
+        },
         flags=call.flags,
     )

@@ -39,6 +39,10 @@ class Upstream:
         # However a key is escaped, its longest run of letters and digits stays as it is.
         self._signs = {max(re.split(rb"[^A-Za-z0-9]", each.encode()), key=len) for each in keys}
 
+    @property
+    def is_down(self) -> bool:
+        return not self.healthy or self.breaker.is_open
+
     def is_free(self, tokens: int) -> bool:
         return not (self.queued or self._slots.locked() or self.pacer.wait_seconds(tokens) > 0)
 

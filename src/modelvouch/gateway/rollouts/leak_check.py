@@ -13,6 +13,7 @@ from modelvouch.gateway.rollouts.observe import Leg
 from modelvouch.gateway.rollouts.pairing import MirroredRequest
 from modelvouch.gateway.rollouts.state import LocalState, PutOffInquiry
 from modelvouch.rollout.gates.leaks import PAIRS_A_ROUND, Inquiry, Numbers
+from modelvouch.rollout.harm import count_fault
 
 _TIMES_THE_CANDIDATE = 3  # is how long a round may take
 _REMEMBERED_NUMBERS = 256
@@ -93,7 +94,8 @@ class _LeakCheck:
         leak.reference_is_down = has_gone
         if leak.request_id and "leak" not in call.flags:
             call.flag("leak")
-            await self._request.keep(self._candidate, self._paired)
+            count_fault(self._request.counts, "leaks", is_worse=True, began=self._request.began)
+            await self._request.keep(self._candidate, self._paired, ["leaks"])
         if leak.is_shown:
             self._state.leaked_in = leak.epoch
         self._state.outbox.report(leak, urgent=True)

@@ -13,12 +13,14 @@ from modelvouch.gateway.proxy.upstream import Upstream
 from modelvouch.gateway.rollouts.leak_check import look_for_a_leak
 from modelvouch.gateway.rollouts.mirror import Mirror, read
 from modelvouch.gateway.rollouts.misses import Misses
-from modelvouch.gateway.rollouts.observe import Leg
+from modelvouch.gateway.rollouts.observe import Leg, LegResult
 from modelvouch.gateway.rollouts.pairing import MirroredRequest
 from modelvouch.gateway.rollouts.split import RoutingDecision
 from modelvouch.rollout.gates.decide import gates_in_force
+from modelvouch.rollout.harm import FAILURE, count_fault
 from modelvouch.rollout.observations import Tally
 from modelvouch.rollout.states import Phase
+from modelvouch.store.traffic import failure_of
 
 
 class LiveObserver:
@@ -41,6 +43,8 @@ class LiveObserver:
     def __exit__(self, *_: object) -> None:
         self._is_routed.set()
         self._ended.set()
+        if self._is_held_back and not self._is_rescued:
+            self._count_stand_in()
         if self._is_rescued:  # It stood in for a reference that failed, so nothing is compared.
             candidate = self._live(self._names.candidate)
             self._spawn(partial(look_for_a_leak, self._request, candidate, None))
@@ -160,6 +164,38 @@ class LiveObserver:
         if not copy.call.attempts:
             self._state.note_no_pair("room")
 
+    def _count_stand_in(self) -> bool:
+        last = self._call.attempts[-1] if self._call.attempts else None
+        if last and last.outcome == "ok" and last.endpoint != self._names.candidate:
+            self._request.counts.add("instead", last.endpoint)
+            return True
+        return False
+
+    def _count(self, result: LegResult, *, has_hung: bool) -> None:
+        """What the candidate did with the request, and what its customer got in the end."""
+        if not result.attempts:
+            return
+        counts, began = self._request.counts, self._request.began
+        causes = [failure_of(e) for e in result.attempts if e.outcome not in ("ok", "abandoned")]
+        causes *= result.failed or result.was_throttled  # A refusal may have been cured.
+        causes = ["blank"] * result.is_blank or causes or ["timeout"] * has_hung
+        count_fault(counts, FAILURE, is_worse=bool(causes), began=began)
+        if causes:
+            counts.add("failure", causes[-1])
+        if result.has_answered and (line := self._standing.line):
+            count_fault(counts, "latency_p95", is_worse=result.seconds_spent > line, began=began)
+        if result.call is not self._call:
+            return
+        if result.has_answered:
+            counts.add("reply")
+            counts.add("customer", "retried" if causes else "answered")
+        elif result.is_blank:
+            counts.add("customer", "blank")
+        elif self._count_stand_in():
+            counts.add("customer", "instead")
+        else:
+            counts.add("customer", "error" if causes else "left")
+
     async def _check(self, candidate: Leg, paired: Leg | None) -> None:
         """Every reply of the candidate's: whether it came, said something, and leaked."""
         misses = self._misses
@@ -168,6 +204,7 @@ class LiveObserver:
         await candidate.ended.wait()
         result, is_live = await read(candidate), candidate.call is self._call
         self._state.outbox.report(result.tally(self._standing.epoch, had_a_customer=is_live))
+        self._count(result, has_hung=has_hung)
         if result.has_answered:
             self._exposure.answer(misses.ticket)
         if result.said and result.said.numbers:

@@ -12,7 +12,8 @@ from modelvouch.config.rollout import DAY
 from modelvouch.errors import RunError
 from modelvouch.gateway.proxy.proxy import Proxy
 from modelvouch.gateway.rollouts.state import LocalState
-from modelvouch.report.rollout import describe, write_archive
+from modelvouch.report.rollout import describe
+from modelvouch.report.rollout_page import write_archive
 from modelvouch.rollout.plan import SEED, RolloutPlan
 from modelvouch.rollout.states import ENDED, Decision, Phase
 from modelvouch.rollout.status import read_status
@@ -69,6 +70,7 @@ class Notifier:
             reason=decision.reason,
         )
         if decision.after in ENDED and decision.after is not decision.before:
+            await self._proxy.accounting.traffic.flush(self._database, self._state.member)
             reading = partial(read_status, now=now, number=number, vault=config.vault)
             # With no samples: they stay in the store, where they are encrypted and purged.
             status = await self._database.run(reading)
@@ -90,7 +92,9 @@ class Notifier:
 
     async def _gauges(self, plan: RolloutPlan) -> dict[Gauge, float]:
         metrics, settings, name = self._proxy.accounting.metrics, plan.settings, plan.name
-        status = await self._database.run(partial(read_status, now=self._state.now, name=name))
+        status = await self._database.run(
+            partial(read_status, now=self._state.now, name=name, brief=True)
+        )
         spent = status.spent_today / (settings.budget.daily_cost or inf)
         values: dict[Gauge, float] = {
             **{metrics.phase.labels(name, each): each is status.phase for each in Phase},

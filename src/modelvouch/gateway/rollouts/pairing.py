@@ -16,10 +16,12 @@ from modelvouch.gateway.rollouts.mirror import Mirror, read, shadow_copy
 from modelvouch.gateway.rollouts.observe import Leg, ResultPair
 from modelvouch.gateway.rollouts.review import PairReview, faults_in
 from modelvouch.rollout.gates.decide import gates_in_force
+from modelvouch.rollout.harm import count_pair
 from modelvouch.rollout.margins import StageGate, metrics_of
 from modelvouch.rollout.observations import Outcome
 from modelvouch.rollout.states import STOPPED
 from modelvouch.store.replies import ReplySample
+from modelvouch.store.traffic import Slot
 
 _MOST_COPIES, _MOST_BYTES = 512, 64 * 2**20  # of live requests, in progress in one worker
 _SECOND_ANSWERS_AT_ONCE = 16
@@ -34,10 +36,16 @@ class MirroredRequest:
         self.plan, self.state, self.standing = mirror.plan, mirror.state, mirror.state.standing
         self._sent: list[Call] = []  # and not yet recorded
         self._has_a_sample = False
+        self.began = self.state.now
 
     @cached_property
     def session(self) -> str:
         return self._session() if callable(self._session) else self._session
+
+    @property
+    def counts(self) -> Slot:
+        """For the account that is given of its stage after a stop."""
+        return self.mirror.proxy.accounting.traffic.slot("epoch", self.standing.epoch)
 
     async def copy(self, mode: str) -> Leg | None:
         """For the candidate if the mode is `shadow`, else for the reference. Follow with `send`."""
@@ -129,6 +137,13 @@ class MirroredRequest:
                 kept.update((epoch, each) for each in faults)
                 await self.keep(candidate, reference, faults)
 
+        def count(values: dict[str, tuple[float, float]]) -> None:
+            count_pair(self.counts, values, self.began, stands_for or 1.0)
+            if "judge" in values and pair.judged and pair.judged.net > 0:
+                self.counts.add("reason", pair.judged.reason or "other")
+
+        if pair.is_answered:
+            count(outcome.values)
         await keep(faults_in(outcome.values))
         report(outcome)
         if pair.is_answered:
@@ -142,6 +157,7 @@ class MirroredRequest:
                 gates=gates,
                 unmeasured=[e for e in metrics if e.wants_second and e.name not in outcome.values],
                 keep=keep,
+                count=count,
             ).run()
         await keep([], by_chance=random() < self.plan.settings.keep_replies)
         return None

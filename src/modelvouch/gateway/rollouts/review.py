@@ -41,6 +41,7 @@ class PairReview:
     gates: list[StageGate]
     unmeasured: list[Metric]  # so far, of those that may want a second answer
     keep: Callable[[list[str]], Awaitable[None]]  # a sample, for these faults of the candidate's
+    count: Callable[[dict[str, tuple[float, float]]], None]
 
     async def run(self) -> None:
         wanting = [each for each in self.unmeasured if each.awaits_second(self.pair)]
@@ -59,6 +60,7 @@ class PairReview:
         """A sample is stored first, so that a decision never lacks those behind it."""
         metrics = list(metrics)
         values = await run_sized(self.size, partial(live_values, self.pair, metrics))
+        self.count(values)
         await self.keep([name + note for name in faults_in(values)])
         unmeasured = [each.name for each in metrics if each.name not in values]
         self.mirror.state.outbox.report(

@@ -18,7 +18,7 @@ from modelvouch.rollout.status import UNMEASURED
 from modelvouch.store import members
 from modelvouch.store.database import Database, StoreError
 from modelvouch.store.recording import purge
-from modelvouch.store.schema import ASSIGNMENTS, ATTEMPTS, RATINGS, READINGS, REPLIES
+from modelvouch.store.schema import ASSIGNMENTS, ATTEMPTS, RATINGS, READINGS, REPLIES, TRAFFIC
 from modelvouch.telemetry.logs import log, log_bug, warn
 
 _TICK_SECONDS = 0.5
@@ -40,6 +40,7 @@ class BackgroundJobs:
         """Each runs apart, so that one that is stuck holds up no other."""
         jobs: tuple[Job, ...] = (
             (self.write_records, _TICK_SECONDS),
+            (self.write_counts, _TICK_SECONDS),
             (self.share_quotas, _TICK_SECONDS),
             (self.tidy, _TICK_SECONDS),
             (self.purge, lambda: max(1, min(_PURGE_SECONDS, *self._retentions().values()))),
@@ -67,6 +68,7 @@ class BackgroundJobs:
         with suppress(TimeoutError, StoreError):
             async with asyncio.timeout(_LAST_FLUSH_SECONDS):
                 await self.write_records()
+                await self.write_counts()
                 await self._rollouts.assignments.flush()
                 for rollout in self._rollouts:
                     await rollout.control.resign()
@@ -83,8 +85,12 @@ class BackgroundJobs:
         except StoreError as error:
             self._note_store(str(error))
 
+    async def write_counts(self) -> None:
+        await self._accounting.traffic.flush(self._database, self._status.member)
+
     async def share_quotas(self, *, has_left: bool = False) -> None:
-        pacers = {name: each.pacer for name, each in self._proxy.config.routing.upstreams.items()}
+        upstreams = self._proxy.config.routing.upstreams
+        pacers = {name: each.pacer for name, each in upstreams.items()}
         now, report = self._clock.now().timestamp(), {}
         for rollout in self._rollouts:
             key = members.rollout_key(rollout.name)
@@ -95,6 +101,7 @@ class BackgroundJobs:
             report[name] = members.Use(
                 *pacer.used(),
                 paused_until=now + pacer.paused_seconds if pacer.paused_seconds else 0.0,
+                is_down=name in upstreams and upstreams[name].is_down,
                 has_left=has_left,
             )
         try:
@@ -136,6 +143,7 @@ class BackgroundJobs:
             READINGS.c.taken: store.retention,
             ATTEMPTS.c.started: store.retention,
             ASSIGNMENTS.c.created: store.retention,
+            TRAFFIC.c.began: store.retention,
             RATINGS.c.created: store.retention,
             REPLIES.c.created: store.replies.retention,
         }

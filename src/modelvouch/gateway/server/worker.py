@@ -14,6 +14,7 @@ from modelvouch.gateway.api.dashboard import Dashboard
 from modelvouch.gateway.api.feedback import FeedbackHandler
 from modelvouch.gateway.api.handler import ModelHandler
 from modelvouch.gateway.api.urls import Urls
+from modelvouch.gateway.console import Console
 from modelvouch.gateway.proxy.accounting import Accounting
 from modelvouch.gateway.proxy.call import fresh_id, label
 from modelvouch.gateway.proxy.proxy import Proxy
@@ -47,7 +48,7 @@ class Worker:
         self.jobs = BackgroundJobs(self.status, proxy, rollouts, database)
         models = ModelHandler(proxy, rollouts, self._access, self.status.load, self._tracer)
         admin = Admin(self.status, proxy, rollouts, ask_for_reload)
-        dashboard = Dashboard(proxy, rollouts, database)
+        dashboard = Dashboard(Console(proxy, rollouts, database, lambda: self.status.store_problem))
         feedback = FeedbackHandler(proxy, rollouts, self._access, database)
         self.urls = Urls(proxy, self._access, models, feedback, admin, dashboard)
 

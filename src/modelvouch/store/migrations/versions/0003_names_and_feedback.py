@@ -1,4 +1,4 @@
-"""Rollouts' names, the sides that requests were on, and the sessions that have been rated."""
+"""Rollouts' names, the sides that requests were on, rated sessions, and counts of traffic."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,6 +11,14 @@ def upgrade() -> None:
     for table in ("rollouts", "observations"):
         op.add_column(table, sa.Column("name", sa.Text, nullable=False, server_default="default"))
     op.create_index("ix_rollouts_name", "rollouts", ["name"])
+    op.add_column("replies", sa.Column("gates", sa.Text))
+    op.create_table(
+        "traffic",
+        sa.Column("subject", sa.Text, primary_key=True),
+        sa.Column("began", sa.DateTime(timezone=True), primary_key=True, index=True),
+        sa.Column("member", sa.Text, primary_key=True),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
     op.create_table(
         "assignments",
         sa.Column("member", sa.Text, primary_key=True),

@@ -85,7 +85,7 @@ async def test_workers_add_up_and_a_read_only_store_is_named(stage, migration, p
         if sent == 3:
             await stage.start()
     page = (await stage.admin("GET", "view")).text
-    assert "answered in the last minute: 7" in page
+    assert "7 requests in the last minute" in page
     assert "over 2 workers" in page
     with psycopg.connect(url, autocommit=True) as admin:
         admin.execute(f"ALTER DATABASE {admin.info.dbname} SET default_transaction_read_only = on")
@@ -101,5 +101,5 @@ async def test_workers_add_up_and_a_read_only_store_is_named(stage, migration, p
 def test_a_gate_that_failed_lately_says_so_and_every_gate_is_explained():
     figures = {"reference": 0.001, "candidate": 0.004, "interval": (0.02, None), "unit": "share"}
     gate = Reading(name="pii", verdict=Verdict.FAIL, rollback_margin=0.02, **figures)
-    assert (failed_lately(gate), difference_text(gate)) == (True, "+2 pp or more lately")
+    assert (failed_lately(gate), difference_text(gate)) == (True, "at least +2 pp lately")
     assert all(map(meaning, SHADOW | CANARY))

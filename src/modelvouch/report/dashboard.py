@@ -96,7 +96,7 @@ def _headline(overview: Overview, endpoints: list[_Endpoint]) -> tuple[_Said, li
     if not lately.requests:
         return _Said("fail" if broken else "baseline", "No requests in the last minute"), advice
     if lately.answered == lately.requests:
-        text = f"Every request was answered in the last minute: {lately.requests:,}"
+        text = f"Traffic is fine: {requests} in the last minute, and none failed"
     else:
         text = f"{lately.answered:,} of {requests} were answered in the last minute"
         advice.append("The others were not valid, had no key, or were given up by their clients.")
@@ -134,7 +134,7 @@ def buttons(status: Status, plan: RolloutPlan | None) -> Iterator[_Button]:
     can = {event for phase, event in TRANSITIONS if phase is status.phase}
     if plan and Event.START in can:
         sides = plan.settings.reference, plan.settings.candidate
-        effect = f"{_entering(plan, 1)}"
+        effect = _entering(plan, 1)
         if status.phase is Phase.COMPLETE and sides[0] == reference:
             undone = f"This undoes the finished migration: traffic goes back to {reference}."
             yield _Button("start", "Start again…", f"{undone} {effect}")

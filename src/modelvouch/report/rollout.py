@@ -24,7 +24,7 @@ _IF_FAILED = {
     "leaks": "A leak is a phone, id or card number that the candidate gave unasked.",
     "fidelity": "A failed fidelity gate means that two audits in a row failed the candidate.",
 }
-_COSTS = ("cost", "cost_per_request")
+COSTS = ("cost", "cost_per_request")
 # Of failures, and then the judge's reasons.
 _CAUSES = {
     "timeout": "timed out",
@@ -55,7 +55,7 @@ def value_text(gate: Reading, value: float | None, currency: str | None = None) 
     if gate.unit == "seconds":
         return seconds_text(value)
     plain = format(Decimal(f"{value:.3g}"), "f")  # A cost per request would get an exponent.
-    return f"{plain} {currency}" if currency and gate.name in _COSTS else plain
+    return f"{plain} {currency}" if currency and gate.name in COSTS else plain
 
 
 def gaps_text(gate: Reading, gaps: Sequence[float | None], between: str) -> str:
@@ -175,7 +175,7 @@ def outcome_text(decision: Decision) -> str:
 def causes_text(counts: Mapping[str, int]) -> str:
     ranked = sorted(counts.items(), key=lambda each: -each[1])
     return ", ".join(
-        f"{_CAUSES.get(cause, cause.replace('_', ' '))} × {n:,}" for cause, n in ranked
+        f"{_CAUSES.get(cause, cause.replace('_', ' '))} ({n:,})" for cause, n in ranked
     )
 
 
@@ -186,7 +186,7 @@ def harm_lines(status: Status) -> list[tuple[str, str]]:
         return [("When", f"At some time from {times} UTC.")] if times else []
     wrong = [f"{status.candidate} failed with: {causes_text(harm.failures)}."] * bool(harm.failures)
     wrong += [
-        f"{each.found:,} of {each.checked:,} checked replies were worse on `{each.gate}`."
+        f"{each.found:,} of {each.checked:,} replies checked since it began were worse on `{each.gate}`."
         for each in harm.faults
     ]
     if harm.judges_reasons:

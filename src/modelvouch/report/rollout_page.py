@@ -69,7 +69,7 @@ def difference_text(gate: Reading) -> str:
     if low and high:
         return words.gaps_text(gate, gate.interval, " to ")
     lately = " lately" * failed_lately(gate)
-    return f"{low} or more{lately}" if low else f"{high} or less" if high else "–"
+    return f"at least {low}{lately}" if low else f"at most {high}" if high else "–"
 
 
 def failed_lately(gate: Reading) -> bool:

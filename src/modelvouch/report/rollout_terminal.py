@@ -49,18 +49,23 @@ def status_report(status: Status, *, just_started: bool = False) -> RenderableTy
     if status.gates:
         notes = [table_note(status.gates), *(f"{w}." for w in waits(status.gates) if running)]
         notes += gate_notes(status.gates)
-        parts += ["", _gate_table(shown_gates(status.gates)), "", *map(plain, filter(None, notes))]
+        parts += [
+            "",
+            _gate_table(status, shown_gates(status.gates)),
+            "",
+            *map(plain, filter(None, notes)),
+        ]
     if status.diagnosis and status.diagnosis.gates:
         parts += ["", plain("Diagnosis since the rollback, which decides nothing", "bold")]
-        parts += [_gate_table(status.diagnosis.gates), ""]
+        parts += [_gate_table(status, status.diagnosis.gates), ""]
     for each in latest:
         line = f"{moment(each.at)} UTC  {each.event}, by {each.actor}: {each.reason}"
         parts.append(plain(line, "" if each is latest[-1] else "dim"))
     return Group(*parts)
 
 
-def _gate_table(gates: list[Reading]) -> VerdictTable:
-    numbers = [gate_cells(gate) for gate in gates]
+def _gate_table(status: Status, gates: list[Reading]) -> VerdictTable:
+    numbers = [gate_cells(gate, status.currency) for gate in gates]
     columns = {
         "Gate": [plain(gate.name) for gate in gates],
         "Verdict": [

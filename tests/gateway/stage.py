@@ -131,6 +131,7 @@ class Asked:
     body: dict
     headers: dict
     hung_up: bool = False
+    line: str = ""
 
 
 @dataclass
@@ -166,9 +167,12 @@ class Stage:
     async def open(self):
         async def handle(request):
             name = request.path.split("/")[1]
-            if request.method == "GET":
+            if request.method == "GET" and request.path.endswith("/models"):
                 return web.Response(status=self.pings[name])
-            asked = Asked(json.loads(await request.content.read()), request.headers)
+            data = await request.content.read()
+            is_json = data and "json" in request.content_type
+            asked = Asked(json.loads(data) if is_json else data, request.headers)
+            asked.line = f"{request.method} {request.raw_path}"
             self.asked[name].append(asked)
             try:
                 return await self.responders[name](request, asked.body)

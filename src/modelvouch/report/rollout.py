@@ -123,6 +123,11 @@ def remarks(status: Status) -> list[str]:
     if status.seconds_left and status.seconds_left != status.stage_seconds_left:
         said.append(f"The rollout needs at least {duration_text(status.seconds_left)} more.")
     said += status.notes if status.phase not in STOPPED else ()
+    if status.unmovable and status.phase not in STOPPED:
+        said.append(
+            f"{100 * status.unmovable:.3g}% of requests could not be moved: they use hosted tools, "
+            f"or state that {status.reference} holds."
+        )
     if status.diagnosis and status.diagnosis.until:
         said.append(_diagnosis_text(status.diagnosis.until, status.name))
     return said
@@ -186,7 +191,8 @@ def harm_lines(status: Status) -> list[tuple[str, str]]:
         return [("When", f"At some time from {times} UTC.")] if times else []
     wrong = [f"{status.candidate} failed with: {causes_text(harm.failures)}."] * bool(harm.failures)
     wrong += [
-        f"{each.found:,} of {each.checked:,} replies checked since it began were worse on `{each.gate}`."
+        f"{each.found:,} of {each.checked:,} replies checked since it began were worse on "
+        f"`{each.gate}`."
         for each in harm.faults
     ]
     if harm.judges_reasons:

@@ -92,6 +92,8 @@ class Controller:
             seen = _warn_if_no_way_back(locked, seen)
         judge = self._judge_of(standing)
         locked.gates, event, reason = judge.step(locked.evidence, seen, standing, now)
+        if (replies := locked.evidence.replies).requests:
+            standing.unmovable = replies.held / replies.requests
         gap = min(600.0, max(1.0, (now - standing.entered) / _POINTS_A_STAGE))
         if seen and (event or now - locked.evidence.read_at >= gap):
             locked.add_to_history()

@@ -171,6 +171,7 @@ class Standing(msgspec.Struct, kw_only=True):
     diagnosis: list[Reading] = []  # on the copies made since then
     numbers: dict[str, int] = {}  # how often the reference gave each unasked, by fingerprint
     notes: tuple[str, ...] = ()  # the plan's
+    unmovable: float = 0.0  # the share of this stage's requests that state kept at the reference
     proof: Proof = msgspec.field(default_factory=Proof)  # of the judge, in this stage
     judged: int = 0  # real pairs that it has read in this stage
     judged_today: int = 0  # real and planted

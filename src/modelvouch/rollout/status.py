@@ -62,6 +62,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     stage_seconds_left: float | None = None  # None if some gate is not heading for a pass
     seconds_left: float | None = None  # at least: the later stages count as their holds
     notes: tuple[str, ...] = ()  # on the judge, and on gates that are left out
+    unmovable: float = 0.0  # the share of the stage's requests that state kept at the reference
     planted: Proof | None = None  # what planted pairs have shown of the judge, in this stage
     diagnosis: Diagnosis | None = None
     at: float = 0.0  # when this was read
@@ -143,6 +144,7 @@ def status_of(standing: Standing, now: float) -> Status:
         reference=standing.reference,
         candidate=standing.candidate,
         notes=standing.notes,
+        unmovable=standing.unmovable,
         planted=standing.proof if standing.proof.pairs else None,
         controller=standing.controller if standing.is_controlled(now) else None,
         spent_today=standing.spent if standing.day == now // DAY else 0.0,

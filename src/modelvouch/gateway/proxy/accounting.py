@@ -93,6 +93,12 @@ class Accounting:
             error = "" if record.outcome == "ok" else record.outcome
             trace.end(_span_attributes(upstream, attempt), error)
 
+    def close_plain(self, call: Call, record: AttemptRecord) -> None:
+        """For a request that was passed through, whose tokens and cost are not known."""
+        record.flags = call.flags
+        self._count(record)
+        self.keep(record)
+
     def keep(self, record: AttemptRecord) -> None:
         if not self.recorder.add(record):
             self.drop(1)

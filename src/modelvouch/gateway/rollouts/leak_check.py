@@ -116,9 +116,7 @@ class _LeakCheck:
         return self._again(self._candidate.call, self._candidate.endpoint)
 
     def _again(self, first: Call, endpoint: str) -> Leg:
-        call = Call(
-            body=first.body, size=first.size, ids=first.ids, mode="recheck", stream=first.stream
-        )
+        call = first.again("recheck")
         return Leg(call, endpoint, ReplyBuffer(self._request.mirror.config.setup.policy.detector))
 
     async def _ask(self, make: Callable[[], Leg], times: int) -> tuple[list[Numbers], bool]:

@@ -12,7 +12,7 @@ from modelvouch.gateway.proxy.call import Call
 from modelvouch.gateway.proxy.offloading import run_sized
 from modelvouch.gateway.proxy.sinks import ReplyBuffer
 from modelvouch.gateway.proxy.stored_replies import make_sample
-from modelvouch.gateway.rollouts.mirror import Mirror, read, shadow_copy
+from modelvouch.gateway.rollouts.mirror import Mirror, read, shadow_of
 from modelvouch.gateway.rollouts.observe import Leg, ResultPair
 from modelvouch.gateway.rollouts.review import PairReview, faults_in
 from modelvouch.rollout.gates.decide import gates_in_force
@@ -56,10 +56,9 @@ class MirroredRequest:
         detector = self.mirror.config.setup.policy.detector
         if mode == "shadow":
             target = self.mirror.upstreams[settings.candidate].target
-            call = await shadow_copy(live.body, live.size, live.ids, target, detector)
+            call = await shadow_of(live, target, detector)
             return Leg(call, settings.candidate, ReplyBuffer(detector))
-        call = Call(body=live.body, size=live.size, ids=live.ids, mode=mode, stream=live.stream)
-        return Leg(call, settings.reference, ReplyBuffer(detector))
+        return Leg(live.again(mode), settings.reference, ReplyBuffer(detector))
 
     async def send(self, copy: Leg) -> None:
         """Follow with `record`."""

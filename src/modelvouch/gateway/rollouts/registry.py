@@ -64,6 +64,14 @@ class Rollouts:
             self.assignments.note(call, decision.group, config)
         return decision
 
+    def killed(self, client: str | None, config: ActiveConfig) -> list[tuple[Upstream, Upstream]]:
+        """The reference and the candidate of each rollout that has been killed for this client."""
+        return self._steerings[config].killed(client)
+
+    def counting(self, call: Call, config: ActiveConfig) -> Upstream:
+        """The endpoint that counts a call's tokens. No rollout measures that."""
+        return self._steerings[config].decide(call, is_measured=False).routes[0].upstream
+
     def observe(
         self, call: Call, decision: RoutingDecision, tee: TeeSink
     ) -> AbstractContextManager[RouteCheck | None]:

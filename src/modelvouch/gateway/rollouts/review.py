@@ -74,8 +74,8 @@ class PairReview:
     async def _ask_again(self, metrics: list[Metric]) -> None:
         """Each of these has a rule for when no second answer comes."""
         asked = self.call
-        call = Call(body=asked.body, size=asked.size, ids=asked.ids, mode="second")
-        call.stream, call.hidden = asked.stream, asked.hidden
+        call = asked.again("second")
+        call.hidden = asked.hidden
         self.mirror.state.second_answers += 1
         try:
             self.pair.second = await self.mirror.second_answer(call)

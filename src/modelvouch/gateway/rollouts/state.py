@@ -91,6 +91,12 @@ class LocalState:
         """Into a leak. Meanwhile the stage gives the candidate nothing."""
         return not self.put_off.reference_has_gone if self.put_off else self.leak_inquiry.locked()
 
+    def count_request(self, *, is_held: bool) -> None:
+        """For the share of the traffic that state at the reference keeps there."""
+        self.outbox.report(Tally(epoch=self.standing.epoch, requests=1, held=int(is_held)))
+        if is_held:
+            self.note_no_pair("state")
+
     def note_no_pair(self, cause: str) -> None:
         if self.standing.phase in RUNNING:
             self.outbox.report(Tally(epoch=self.standing.epoch, unpaired={cause: 1}))

@@ -50,7 +50,7 @@ def make_setup(config: Config) -> Setup:
         )
     rules = _rules(config)
     used = [name for rule in rules for name in rule.to] + [*filter(None, [settings.fallback])]
-    used += settings.aliases.values()
+    used += [*settings.aliases.values(), *filter(None, [settings.passthrough])]
     plans = make_plans(config)
     for plan in plans.values():
         judge = config.settings.eval.bias.judge

@@ -242,11 +242,12 @@ class TrafficSplit:
             state.note_no_pair("share")
             return decision
         if percent >= 100 and not may_mirror:
+            unredacted = None if call.native else call.body  # Another API's takes translating.
             return RoutingDecision(
                 self._canary(decision.routes, CanaryShare(planned.max_context, 0.0)),
                 decision.fallbacks,
                 self._mirror,
-                session=lambda: state.sessions.of(header, call.body).name,
+                session=lambda: state.sessions.of(header, unredacted or call.body).name,
             )
         (place, session), group = state.sessions.of(header, call.body), None
         if planned.takes_feedback and percent < 100 and standing.phase is Phase.CANARY:

@@ -96,7 +96,7 @@ def _headline(overview: Overview, endpoints: list[_Endpoint]) -> tuple[_Said, li
     if not lately.requests:
         return _Said("fail" if broken else "baseline", "No requests in the last minute"), advice
     if lately.answered == lately.requests:
-        text = f"Traffic is fine: {requests} in the last minute, and none failed"
+        text = f"{requests} in the last minute, and none failed"
     else:
         text = f"{lately.answered:,} of {requests} were answered in the last minute"
         advice.append("The others were not valid, had no key, or were given up by their clients.")

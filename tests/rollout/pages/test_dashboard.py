@@ -72,7 +72,7 @@ async def test_it_opens_on_the_gateway_and_a_warning_lasts_as_long_as_its_cause(
     await stage.chat()
     await stage.worker.jobs.share_quotas()
     await redraw(tab, stage)
-    await expect(tab.locator("h1.headline")).to_contain_text("Traffic is fine")
+    await expect(tab.locator("h1.headline")).to_contain_text("and none failed")
     await expect(tab.locator("#alarms")).to_have_text("")
     await expect(tab.locator("#endpoints tr", has_text="orion")).to_contain_text(
         re.compile(r"up.* ms.*0\.0120 USD", re.S)

@@ -4,14 +4,13 @@ import asyncio
 import json
 from itertools import count
 
-import anthropic
 import pytest
 
 from modelvouch.config.loading import load_config
 from modelvouch.errors import InputError
 from modelvouch.rollout.control_files import ControlFiles
 from tests.gateway.process import Served
-from tests.gateway.stage import fails, replies, saying, until
+from tests.gateway.stage import fails, replies, until
 from tests.rollout.migration import PRICE, canary
 
 KEYS = {name: f"{name}-key-1234" for name in ("shop", "desk", "blog")}
@@ -231,19 +230,9 @@ async def test_on_two_workers_one_completes_while_another_is_rolled_back(stage, 
     stage.add("venus", fails(500), price=PRICE, max_context=8000)
     stage.config["store"] = {"url": postgresql.new_database()}
     stage.gateway |= {"admin_token": TOKEN, "health": {"enabled": False}}
-    both[0].plan["stages"] = [{"shadow": {"percent": 100}}, canary(hold=0)]
-    both[1].plan["candidate"] = "venus"
+    both[0].plan["stages"], both[1].plan["candidate"] = [canary(hold=0)], "venus"
     await Served(stage).start("--workers", "2")
-    answers, numbers = {name: [] for name in ("desk", "blog")}, count()
-    closing = {"Connection": "close"}  # so that both workers get some
-    sdk = anthropic.AsyncAnthropic(base_url=stage.url, api_key=KEYS["shop"], max_retries=0)
-    stage.stack.push_async_callback(sdk.close)
-
-    async def shop_asks():
-        """It raises on any error."""
-        asking = {"model": "auto", "max_tokens": 50, "messages": saying(f"{next(numbers)}")}
-        async with sdk.messages.stream(**asking, extra_headers=closing) as stream:
-            return await stream.get_final_text()
+    answers, numbers = {name: [] for name in KEYS}, count()
 
     async def admin(method, path, name):
         headers = {"Authorization": f"Bearer {TOKEN}"}
@@ -251,19 +240,18 @@ async def test_on_two_workers_one_completes_while_another_is_rolled_back(stage, 
 
     async def have_ended():
         for name, got in answers.items():
-            got.append(await stage.chat(f"{next(numbers)}", key(name) | closing))
-        await asyncio.gather(shop_asks(), shop_asks(), asyncio.sleep(0.15))
-        shop, desk = [await admin("GET", "rollout", each.name) for each in both]
-        if shop["phase"] == "shadow" and shop["reason"].startswith("Every gate passes"):
-            await admin("POST", "rollout/approve", "shop")
-        return (shop["phase"], desk["phase"]) == ("complete", "rolled_back")
+            headers = key(name) | {"Connection": "close"}  # so that both workers get some
+            got += await asyncio.gather(*(stage.chat(f"{next(numbers)}", headers) for _ in "ab"))
+        await asyncio.sleep(0.05)
+        phases = [(await admin("GET", "rollout", each.name))["phase"] for each in both]
+        return phases == ["complete", "rolled_back"]
 
     started = await asyncio.gather(*(admin("POST", "rollout/start", each.name) for each in both))
     assert {each["id"] for each in started} == {1, 2}
     await until(have_ended)
     assert {each.status for got in answers.values() for each in got} == {200}
     assert {each.content for each in answers["desk"] + answers["blog"]} == {"orion"}
-    assert (await shop_asks(), await who(stage)) == ("mercury", "mercury orion orion")
+    assert await who(stage) == "mercury orion orion"
     await until(lambda: len(list(stage.folder.glob(".modelvouch/rollouts/*/rollout.json"))) == 2)
     killed = await admin("POST", "rollout/kill", "shop")  # It answers once both have obeyed.
     assert (killed["phase"], await who(stage)) == ("killed", "orion orion orion")

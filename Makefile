@@ -3,9 +3,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+LITELLM ?= .cache/litellm-guide/bin/litellm
 PINS := pyproject.toml constraints.txt
 
-.PHONY: demo test test-slow test-install lint engine real-audit real-sampling
+.PHONY: demo test test-slow test-install test-litellm lint engine real-audit real-sampling
 .NOTPARALLEL:
 
 # A whole audit with no key or model download.
@@ -23,6 +24,14 @@ test-slow: .venv/installed-dev
 # Installs a wheel, and then a git URL, outside the checkout, and uses each.
 test-install: .venv/installed-dev
 	$(BIN)/pytest -m install tests/manual $(ARGS)
+
+# The configs in examples/litellm, with the real LiteLLM. It is large, so it has its own environment.
+test-litellm: .venv/installed-dev $(LITELLM)
+	LITELLM=$(abspath $(LITELLM)) $(BIN)/pytest tests/manual/beside_litellm.py $(ARGS)
+
+.cache/litellm-guide/bin/litellm:
+	$(PYTHON) -m venv .cache/litellm-guide
+	.cache/litellm-guide/bin/pip install --quiet 'litellm[proxy]==1.108.22'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ from modelvouch.report.rollout import (
     command,
     gate_cells,
     gate_notes,
+    harm_lines,
     moment,
     numbered,
     remarks,
@@ -43,22 +44,28 @@ def status_report(status: Status, *, just_started: bool = False) -> RenderableTy
         )
     elif status.unmeasured:
         parts.append(plain(f"The candidate is being sent nothing. {status.unmeasured}", "yellow"))
+    parts += [plain(f"{question}: {answer}") for question, answer in harm_lines(status)]
     parts += map(plain, remarks(status))
     if status.gates:
         notes = [table_note(status.gates), *(f"{w}." for w in waits(status.gates) if running)]
         notes += gate_notes(status.gates)
-        parts += ["", _gate_table(shown_gates(status.gates)), "", *map(plain, filter(None, notes))]
+        parts += [
+            "",
+            _gate_table(status, shown_gates(status.gates)),
+            "",
+            *map(plain, filter(None, notes)),
+        ]
     if status.diagnosis and status.diagnosis.gates:
         parts += ["", plain("Diagnosis since the rollback, which decides nothing", "bold")]
-        parts += [_gate_table(status.diagnosis.gates), ""]
+        parts += [_gate_table(status, status.diagnosis.gates), ""]
     for each in latest:
         line = f"{moment(each.at)} UTC  {each.event}, by {each.actor}: {each.reason}"
         parts.append(plain(line, "" if each is latest[-1] else "dim"))
     return Group(*parts)
 
 
-def _gate_table(gates: list[Reading]) -> VerdictTable:
-    numbers = [gate_cells(gate) for gate in gates]
+def _gate_table(status: Status, gates: list[Reading]) -> VerdictTable:
+    numbers = [gate_cells(gate, status.currency) for gate in gates]
     columns = {
         "Gate": [plain(gate.name) for gate in gates],
         "Verdict": [

@@ -41,6 +41,10 @@ class Upstream:
         # However a key is escaped, its longest run of letters and digits stays as it is.
         self._signs = {max(re.split(rb"[^A-Za-z0-9]", each.encode()), key=len) for each in keys}
 
+    @property
+    def is_down(self) -> bool:
+        return not self.healthy or self.breaker.is_open
+
     def for_any_model(self) -> "Upstream":
         """With the same connections, quota and concurrency, and nothing that is of its model."""
         other, blank = copy(self), {"model": "", "version": "", "system_prompt": ""}

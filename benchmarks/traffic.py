@@ -2,12 +2,15 @@
 
 import argparse
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
+from benchmarks.simulation.asker import Responder
 from benchmarks.simulation.audits import REFERENCE, Simulated, simulate_audit
-from benchmarks.simulation.hosts import responder
+from benchmarks.simulation.hosts import responder, rewindable
 from benchmarks.simulation.tables import print_table
 from modelvouch.audit.prompts.source import open_prompts
 from modelvouch.audit.results import Check, Kind
@@ -81,6 +84,13 @@ FAULTY = (
         "answers while thinking",
     ),
     Case(
+        "A relative while thinking",
+        HYBRID,
+        SWAP | {"swap_when": "thinking", "swap_noise": 3},
+        _OTHER,
+        "answers while thinking",
+    ),
+    Case(
         "Another model above temperature 0",
         PLAIN,
         SWAP | {"swap_when": "sampling"},
@@ -95,9 +105,16 @@ FAULTY = (
         "answers beside tools",
     ),
     Case(
-        "The same, and both must think",
+        "Another model beside tools, and both must think",
         THINKER,
         SWAP | {"swap_when": "tools"},
+        _OTHER,
+        "answers beside tools",
+    ),
+    Case(
+        "A relative beside tools, and both must think",
+        THINKER,
+        SWAP | {"swap_when": "tools", "swap_noise": 3},
         _OTHER,
         "answers beside tools",
     ),
@@ -133,15 +150,20 @@ FAULTY = (
         "tool loop",
     ),
     Case("30% to a relative; no logprobs", CLOSED, _SIBLING, *_SHARE),
-    Case("The same, and both must think", HIDDEN, _SIBLING, *_SHARE),
+    Case("30% to a relative, and both must think", HIDDEN, _SIBLING, *_SHARE),
 )
 
 
+@lru_cache(8)
+def _reference(faults: Faults, seed: int) -> Callable[[], Responder]:
+    """Hosts of one model share the reference's answers, which saves a third of the time."""
+    return rewindable(responder(SimulatedHost(faults, seed=2 * seed)))
+
+
 def audit(case: Case, seed: int, methods: tuple[str, ...] = ("auto", "checks")) -> Simulated:
-    sides = {REFERENCE: case.reference, HOST: case.fault}
     hosts = {
-        name: responder(SimulatedHost(Faults(**case.model | own), seed=2 * seed + number))
-        for number, (name, own) in enumerate(sides.items())
+        REFERENCE: _reference(Faults(**case.model | case.reference), seed)(),
+        HOST: responder(SimulatedHost(Faults(**case.model | case.fault), seed=2 * seed + 1)),
     }
     prompts = open_prompts(None, seed)
     return simulate_audit(
@@ -159,9 +181,23 @@ def check_of(done: Simulated, name: str) -> Check:
     return next(e for e in done.judgements["checks"].results[HOST].checks if e.name == name)
 
 
-def _row(case: Case, seeds: range) -> list[object]:
-    audits = [audit(case, seed) for seed in seeds]
-    counts = Counter(each.verdicts[HOST] for each in audits)
+class _Seen(NamedTuple):
+    verdict: str
+    requests: Counter[str]
+    tokens: int
+    is_named: bool
+    samples: int
+
+
+def _see(case: Case, seed: int) -> _Seen:
+    done = audit(case, seed)
+    samples = check_of(done, case.check).samples if case.check else 0
+    named = kinds(done) == {case.kind}
+    return _Seen(done.verdicts[HOST], done.requests, done.tokens, named, samples or 0)
+
+
+def _row(case: Case, audits: list[_Seen]) -> list[object]:
+    counts = Counter(each.verdict for each in audits)
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
     requests = [each.requests[HOST] for each in audits]
     if case.kind is None:
@@ -169,41 +205,27 @@ def _row(case: Case, seeds: range) -> list[object]:
         tokens = median(each.tokens for each in audits) / 1e6
         spent = f"{median(requests):.0f}, {max(requests)}"
         return [case.title, verdicts, spent, f"{trusted:.0f}", f"{tokens:.2f}"]
-    samples = [n for each in audits if case.check and (n := check_of(each, case.check).samples)]
-    right = sum(kinds(each) == {case.kind} for each in audits)
-    return [
-        case.title,
-        verdicts,
-        f"`{case.kind}`",
-        right,
-        f"{median(samples):.0f}" if samples else "",
-    ]
+    samples, named = median(each.samples for each in audits), sum(e.is_named for e in audits)
+    return [case.title, verdicts, f"`{case.kind}`", named, f"{samples:.0f}" if samples else ""]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--audits", type=int, default=10, help="for each host")
-    parser.add_argument("--first-seed", type=int, default=2000)
+    parser.add_argument("--audits", type=int, default=100, help="for each faithful host")
+    parser.add_argument("--faulty-audits", type=int, default=30, help="for each faulty host")
+    parser.add_argument("--first-seed", type=int, default=5000)
     parser.add_argument("--only", default="", help="hosts whose title has this text")
     options = parser.parse_args()
-    seeds = range(options.first_seed, options.first_seed + options.audits)
-    for cases, headers in (
-        (
-            FAITHFUL,
-            [
-                "Faithful host",
-                "Verdicts",
-                "Requests: median, most",
-                "To the reference",
-                "Million tokens",
-            ],
-        ),
-        (
-            FAULTY,
-            ["Faulty host", "Verdicts", "Finding", "Named alone", "Prompts that its check took"],
-        ),
-    ):
-        print_table(headers, (_row(each, seeds) for each in cases if options.only in each.title))
+    seen = [(each, list[_Seen]()) for each in FAITHFUL + FAULTY if options.only in each.title]
+    for number in range(max(options.audits, options.faulty_audits)):
+        for case, audits in seen:
+            if number < (options.faulty_audits if case.kind else options.audits):
+                audits.append(_see(case, options.first_seed + number))
+    spent = ["Requests: median, most", "To the reference", "Million tokens"]
+    found = ["Finding", "Named alone", "Prompts that its check took"]
+    for faulty, title, headers in ((False, "Faithful host", spent), (True, "Faulty host", found)):
+        rows = (_row(case, audits) for case, audits in seen if audits and bool(case.kind) == faulty)
+        print_table([title, "Verdicts", *headers], rows)
 
 
 if __name__ == "__main__":

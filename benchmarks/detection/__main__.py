@@ -5,6 +5,7 @@ import asyncio
 import math
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from random import Random
 from unittest.mock import patch
@@ -139,24 +140,29 @@ def main() -> None:
     parser.add_argument("--recording", type=Path, default=RECORDING)
     parser.add_argument("--audits", type=int, default=50, help="for each host and method")
     parser.add_argument("--methods", nargs="+", default=list(BUDGETS), choices=BUDGETS)
+    parser.add_argument("--tolerance", default="same-precision")
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--plot", type=Path, help="an SVG file to write")
     options = parser.parse_args()
-    study, seeds, methods = Study(options.recording), range(options.audits), options.methods
+    study, methods = Study(options.recording), options.methods
+    seeds = range(options.first_seed, options.first_seed + options.audits)
+    hosts = [e for e in PLANTED if study.has(e.recorded)]
     points, causes = {}, {}
 
     def row(planted: Planted) -> list[str]:
-        done = {m: [audit(study, planted, m, seed) for seed in seeds] for m in methods}
+        run = partial(audit, study, planted, tolerance=options.tolerance)
+        done = {m: [run(m, seed) for seed in seeds] for m in methods}
         cells = [_cell(planted, done[m]) for m in methods]
         if planted.cause:
             points[planted.title] = {m: (cost_of_power(done[m]) or [None])[-1] for m in methods}
         if planted.cause and "divergence" in methods:
-            done["divergence"] = [
-                audit(study, planted, "divergence", s, diagnose=True) for s in seeds
-            ]
-            causes[planted] = Counter(named({m: done[m][seed] for m in methods}) for seed in seeds)
+            done["divergence"] = [run("divergence", s, diagnose=True) for s in seeds]
+            causes[planted] = Counter(
+                named({m: done[m][n] for m in methods}) for n in range(len(seeds))
+            )
         return [planted.title, *cells, count_check(study, planted)]
 
-    print_table(["Host", *(f"`{method}`" for method in methods), "`checks`"], map(row, PLANTED))
+    print_table(["Host", *(f"`{method}`" for method in methods), "`checks`"], map(row, hosts))
     if "afl" in methods:
         print(_afl_at_its_sharpest(study, seeds))
     kinds = sorted({kind for counts in causes.values() for kind in counts})

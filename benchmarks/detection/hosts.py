@@ -42,6 +42,9 @@ class Study:
             )
         }
 
+    def has(self, host: str) -> bool:
+        return f"{host}/counts" in self._data
+
     def prompts(self, method: str, seed: int) -> PromptSource:
         if method in _PARTS:
             return shuffle_prompts(list(map(saying, self._prompts[_PARTS[method]])), seed)

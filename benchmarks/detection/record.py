@@ -46,16 +46,16 @@ def listed(logits: torch.Tensor, _seen: list[int]) -> list[list]:
 
 
 class Recorder:
-    def __init__(self, reference: Runner, seed: int) -> None:
+    def __init__(self, reference: Runner, seed: int, most: int) -> None:
         self.reference, self.vocabulary = reference, Vocabulary(reference.tokenizer)
-        general = list(islice(generate_prompts(seed), SIZES["greedy"]))
+        general = list(islice(generate_prompts(seed), min(most, SIZES["greedy"])))
         self.prompts = {
             "greedy": general,
             "first": [each.prompt for each in BUILT_IN] + general[: SIZES["first"] - len(BUILT_IN)],
             "long": general[-SIZES["long"] :],
             "short": short_prompts(seed, SIZES["short"]),
             "witness": [witness_task(number)[0]["content"] for number in range(8)],
-            "nonsense": nonsense_prompts(seed, SIZES["nonsense"]),
+            "nonsense": nonsense_prompts(seed, min(most, SIZES["nonsense"])),
         }
 
     def scored(self, part: str, answers: list[list[int]]) -> list[dict]:
@@ -102,6 +102,7 @@ def main() -> None:
     parser.add_argument("--reference", default="360M")
     parser.add_argument("--other", default="135M")
     parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--prompts", type=int, default=max(SIZES.values()), help="of each part")
     parser.add_argument("--hosts", nargs="+", default=list(VARIANTS), choices=VARIANTS)
     parser.add_argument("--parts", nargs="+", default=list(SIZES), choices=SIZES)
     parser.add_argument("--output", type=Path, default=RECORDING, help="continued if it exists")
@@ -111,7 +112,8 @@ def main() -> None:
         for size in (options.reference, options.other)
     )
     tokenizer = AutoTokenizer.from_pretrained(own)
-    recorder = Recorder(Runner(Variant(), load_model(own, "fp32"), tokenizer), options.seed)
+    reference = Runner(Variant(), load_model(own, "fp32"), tokenizer)
+    recorder = Recorder(reference, options.seed, options.prompts)
     data = (
         json.loads(gzip.decompress(options.output.read_bytes())) if options.output.exists() else {}
     )

@@ -1,12 +1,14 @@
 """Responders made from the simulator's hosts, from recordings and from each other."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import count
 from pathlib import Path
 from random import Random
 from typing import Any
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from benchmarks.simulation.asker import Responder
@@ -71,6 +73,24 @@ def remembering(respond: Responder) -> Responder:
         return answers[key]
 
     return recall
+
+
+def rewindable(respond: Responder) -> Callable[[], Responder]:
+    """Makes copies that give the same answer to the same request's nth asking, at no cost."""
+    answers: dict[tuple[bytes, int], Reply | Failure] = {}
+
+    def copy() -> Responder:
+        asked: Counter[bytes] = Counter()
+
+        def recall(request: ChatRequest) -> Reply | Failure:
+            asked[text := encode(request)] += 1
+            if (key := (text, asked[text])) not in answers:
+                answers[key] = respond(request)
+            return answers[key]
+
+        return recall
+
+    return copy
 
 
 def flaky(respond: Responder, share: float, random: Random, failure: Failure = OUTAGE) -> Responder:

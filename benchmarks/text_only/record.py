@@ -1,12 +1,13 @@
 """Record the likely openings of each host's answers. Needs `requirements-weights.txt`.
 
-An answer is followed token by token while its chance is 1% or more, and along the greedy path.
+An answer is followed token by token while its chance is 3% or more, and along the greedy path.
 So the recording holds exact chances, and a replay can draw any number of samples from it.
 """
 
 import argparse
 import gzip
 import json
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -19,10 +20,11 @@ from benchmarks.weights.variants import Runner, Variant
 from benchmarks.weights.vocabulary import Vocabulary
 from modelvouch.audit.prompts.stream import short_prompts
 
-HOSTS = {"reference": "360M", "135M": "135M"}
-_LEAST_CHANCE = 0.01
-_CHOSEN_ON = short_prompts(11, 60)  # The test was designed on these, so they cannot score it.
-_TOKENS, _LISTED, _BATCH = 7, 12, 12
+HOSTS = {"reference": ("360M", "fp32"), "135M": ("135M", "fp32"), "fp8": ("360M", "fp8")}
+_LEAST_CHANCE = 0.03
+# The check was designed on these, so they cannot score it.
+_CHOSEN_ON = {*short_prompts(11, 60), *short_prompts(12, 190), *short_prompts(11, 70, "narrow")}
+_TOKENS, _LISTED, _BATCH = 6, 12, 12
 
 
 class Forest:
@@ -76,17 +78,21 @@ def openings(runner: Runner, prompts: list[str]) -> dict[str, dict]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=12)
-    parser.add_argument("--prompts", type=int, default=190)
+    parser.add_argument("--seed", type=int, default=13)
+    parser.add_argument("--prompts", type=int, default=100, help="of each family")
     parser.add_argument("--hosts", nargs="+", default=list(HOSTS), choices=HOSTS)
     parser.add_argument("--output", type=Path, default=RECORDING)
     options = parser.parse_args()
-    prompts = sorted({*short_prompts(options.seed, options.prompts)} - {*_CHOSEN_ON})
+    prompts = []
+    for family in ("short", "narrow"):
+        fresh = (e for e in short_prompts(options.seed, 400, family) if e not in _CHOSEN_ON)
+        prompts += sorted(islice(fresh, options.prompts))
     data: dict = {}
     for name in options.hosts:
-        folder = download_model(f"HuggingFaceTB/SmolLM2-{HOSTS[name]}-Instruct")
+        size, precision = HOSTS[name]
+        folder = download_model(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
         tokenizer = AutoTokenizer.from_pretrained(folder)
-        runner, data[name] = Runner(Variant(), load_model(folder, "fp32"), tokenizer), {}
+        runner, data[name] = Runner(Variant(), load_model(folder, precision), tokenizer), {}
         for start in range(0, len(prompts), _BATCH):
             data[name] |= openings(runner, prompts[start : start + _BATCH])
         text = json.dumps(data, separators=(",", ":"))

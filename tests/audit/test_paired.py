@@ -33,3 +33,14 @@ def test_the_three_promises_hold(kind, faithful, tolerance, limit):
     at_the_limit = verdicts(kind, limit, tolerance, limit)
     assert at_the_limit.count("pass") <= 15 < at_the_limit.count("fail")
     assert verdicts(kind, faithful, tolerance, limit).count("pass") >= 180
+
+
+def test_a_host_between_the_tolerance_and_the_limit_is_not_hurried_to_a_pass():
+    def verdict(seed):
+        random, contest = Random(seed), Contest(0.001, 0.3, 0.6)
+        while len(contest.pairs) < 80 and not contest.is_settled:
+            for _ in range(10):
+                contest.add_hits(Pair(1, random.random() < 0.48))
+        return contest.verdict
+
+    assert sum(verdict(seed) == "pass" for seed in range(100)) <= 15

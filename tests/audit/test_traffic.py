@@ -1,13 +1,26 @@
 """Faults that show only while a host thinks, samples, uses tools or runs long."""
 
+import asyncio
 import json
 from pathlib import Path
+from random import Random
 
 import pytest
 
+from benchmarks.simulation.asker import LocalAsker
 from benchmarks.traffic import FAITHFUL, FAULTY, HOST, HYBRID, THINKER, audit, check_of, kinds
+from modelvouch.audit.methods.checks import thinking
+from modelvouch.audit.methods.checks.case import CheckContext
 from modelvouch.audit.run import rebuild
+from modelvouch.audit.watch.history import read_history
+from modelvouch.config.capabilities import Manner
+from modelvouch.config.loading import load_config
+from modelvouch.probe.subject import Subject
 from modelvouch.probe.tasks import TOOLS, tool_task
+from modelvouch.rollout.gates.fidelity import audit_if_due
+from modelvouch.rollout.plan import make_plan
+from modelvouch.rollout.states import Standing
+from modelvouch.wire.chat import Reply, Usage
 
 
 @pytest.fixture
@@ -54,7 +67,7 @@ def test_a_hybrid_is_audited_while_it_thinks_and_the_search_for_its_switch_is_no
 
 
 @pytest.mark.slow
-def test_a_recording_covers_what_a_live_reference_does(hosts, run):
+def test_a_recording_a_watch_and_the_fidelity_gate_cover_the_same(hosts, run, monkeypatch):
     model = HYBRID | {"thinking_tokens": 200}
     hosts.hosts["reference"].change(**model)
     hosts.add("honest", **model)
@@ -62,12 +75,51 @@ def test_a_recording_covers_what_a_live_reference_does(hosts, run):
     hosts.add("tools", swap_share=1, swap_when="tools", **model)
     assert run("record", "official.jsonl", "--seed", 1).exit_code == 0
     asked = hosts.received()["reference"]
-    assert outcomes(hosts.audit(reference_file="official.jsonl", seed=None)) == {
+    result = hosts.audit(reference_file="official.jsonl", seed=None)
+    assert outcomes(result) == {
         "honest": ("pass",),
         "brief": ("fail", "reasoning_reduced"),
         "tools": ("fail", "different_model"),
     }
     assert hosts.received()["reference"] == asked
+
+    rollout = {"candidate": "honest", "stages": ["shadow"], "fidelity": {}}
+    hosts.config["rollout"] = {"reference": "reference", **rollout}
+    monkeypatch.setattr("modelvouch.audit.prepare.fresh_seed", lambda: 1)
+    assert run("watch", "honest", "--once").exit_code == 0
+    config = load_config(hosts.config)
+    assert audit_if_due(config, make_plan(config), Standing()).passed
+    recorded = result.candidates[0]
+    assert {"thinking length", "answers while thinking", "tool loop"} <= {*recorded.tested}
+    [gate] = config.state_dir.glob("rollouts/*/*/watch")
+    for folder in (config.state_dir / "watch", gate):
+        point = read_history(folder).rounds[0].points["honest"]
+        assert (point.level, point.tested) == (recorded.level, recorded.tested)
+
+
+def test_candidates_with_unequal_room_do_not_share_the_references_thoughts():
+    asker = LocalAsker({"r": lambda request: Reply(text=str(request.max_tokens))}, {"r": 9})
+    for room in (4096, 8192):
+        side = Subject(asker, "r", Manner(thinks=True), room=room)
+        case = CheckContext(
+            reference=side, candidate=side, risk=0.01, max_context=0, temperatures=(1, 1)
+        )
+        assert asyncio.run(case.trusted("thinking/0", "Why?", 4)).text == str(room + 4)
+
+
+def test_a_long_answer_does_not_hide_a_short_thought():
+    def host(thought, random):
+        def respond(request):
+            spent = round(thought * random.lognormvariate(0, 0.3))
+            return Reply(text="123 " * 900, usage=Usage(input_tokens=9, output_tokens=spent + 900))
+
+        return respond
+
+    hosts = {"reference": host(600, Random(1)), "host": host(300, Random(2))}
+    asker = LocalAsker(hosts, dict.fromkeys(hosts, 500))
+    reference, candidate = (Subject(asker, name, Manner(thinks=True)) for name in hosts)
+    case = CheckContext(reference=reference, candidate=candidate, risk=0.001, max_context=0)
+    assert asyncio.run(thinking.length(case)).check.verdict == "fail"
 
 
 def test_a_long_thinker_gets_room_and_the_dry_run_allows_for_it(hosts, run):

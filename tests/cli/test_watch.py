@@ -10,9 +10,12 @@ from urllib.request import urlopen
 
 import pytest
 
+from modelvouch.audit.watch.history import read_history
 from modelvouch.clock import Clock
+from tests.report.layout import assert_fits
 from tests.runs.world import FOREVER
 
+WATCH = Path(".modelvouch/watch")
 SECRET_PATH = "/hooks/T0123SECRET"
 
 
@@ -63,7 +66,7 @@ def story(world, later, receiver):
     receiver.status = 500
     runs += [later(24)]
     receiver.status = 200
-    runs += [later(1), later(6)]
+    runs += [later(1), later(6, "--html", "changed.html")]
     host.change(weight_noise=0)
     return [*runs, later(24), later(6, "--html", "history.html")]
 
@@ -83,6 +86,32 @@ def test_a_change_is_confirmed_and_announced_once_and_so_is_the_recovery(story, 
     page.goto(Path("history.html").resolve().as_uri())
     verdicts = [each.get_attribute("class") for each in page.locator("figure g").all()]
     assert verdicts == ["pass"] * 2 + ["fail"] * 3 + ["pass"] * 2
+    assert page.locator("text.mark").all_text_contents() == [*"●●✕✕✕●●"]
+    assert page.locator("text.decision").all_text_contents() == ["1", "2"]
+    assert page.inner_text("h1") == "Every host is steady again"
+    assert_fits(page)
+
+    page.goto(Path("changed.html").resolve().as_uri())
+    passed, failed = (f"{each.at:%F %H:%M}" for each in read_history(WATCH).rounds[1:3])
+    assert page.inner_text("h1") == f"host changed between {passed} and {failed} UTC"
+
+
+@pytest.fixture
+def alerted(world, later, run):
+    world.hosts["host"].change(weight_noise=2)
+    later(0, "--html", "fresh.html")
+    return run("report", read_history(WATCH).alerts[0].run, "--json"), later(13, "--status")
+
+
+def test_an_alerts_run_can_be_reported_and_an_old_history_says_so(alerted, page):
+    report, status = alerted
+    assert (report.exit_code, json.loads(report.stdout)["verdict"]) == (1, "fail")
+    assert "This history is old" in status.stdout
+    for hours, is_old in ((11, False), (13, True)):
+        page.clock.set_fixed_time(read_history(WATCH).rounds[-1].at + timedelta(hours=hours))
+        page.goto(Path("fresh.html").resolve().as_uri())
+        assert page.locator("#old").is_visible() == is_old
+    assert "with no pass before it" in page.inner_text("h1")
 
 
 def test_one_fail_alone_is_no_alarm(world, later, receiver):

@@ -1,6 +1,10 @@
 import pytest
+from msgspec.structs import replace
 
+from modelvouch.audit.results import TokenPrice
 from modelvouch.report.page import audit_page
+from modelvouch.report.rows import cheapest
+from tests.report.layout import assert_fits
 
 
 @pytest.fixture
@@ -22,8 +26,10 @@ def test_the_page_gives_verdicts_failures_and_cost(opened):
     assert opened.locator(".verdicts .badge").all_inner_texts() == [
         *("baseline", "pass", "pass", "inconclusive", "fail", "fail")
     ]
+    cheap = opened.locator(".host", has_text="cheap").inner_text()
+    assert all(words in cheap for words in ("fail", "10 in, 30 out, in CNY", "Not tested"))
     assert "against itself, simulated" in row_of(opened, "official").inner_text()
-    assert "Simulated" in opened.inner_text("header")
+    assert "Simulated" in opened.inner_text(".notes")
     spending = opened.inner_text(".spending")
     assert all(words in spending for words in ("3 refused", "USD", "CNY", "no price"))
 
@@ -55,9 +61,29 @@ def test_the_page_fetches_nothing_and_outside_text_stays_text(opened):
     assert not {"\x1b", "\x9b", "\u202e"} & set(text)
 
 
-def test_the_page_fits_a_phone(opened):
-    opened.set_viewport_size({"width": 375, "height": 700})
-    assert opened.evaluate("document.documentElement.scrollWidth") <= 375
+def test_nothing_is_cut_off_on_a_phone_or_on_paper(opened):
+    assert_fits(opened)
+
+
+def test_the_page_explains_its_terms(opened):
+    text = opened.inner_text("body")
+    assert "same-precision" not in text
+    assert "the same weights, in 16 bits" in text
+    assert "A nat measures" in text
+
+
+def test_the_cheapest_is_named_only_if_no_traffic_could_change_that(result):
+    def among(*prices):
+        priced = (
+            each and TokenPrice(input=each[0], output=each[1], currency=each[2]) for each in prices
+        )
+        hosts = [replace(e, price=p) for e, p in zip(result.candidates, priced, strict=False)]
+        return cheapest(replace(result, candidates=hosts))
+
+    assert among((2, 8, "USD"), (1, 8, "USD"), (0, 0, "USD")) == result.candidates[1].name
+    assert among((2, 4, "USD"), (1, 8, "USD")) is None
+    assert among((2, 8, "USD"), (1, 4, "CNY")) is None
+    assert among((2, 8, "USD"), None) is None
 
 
 def test_examples_hide_contact_details(result):

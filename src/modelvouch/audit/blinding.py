@@ -36,6 +36,7 @@ def _blind_candidate(candidate: CandidateResult) -> CandidateResult:
         unconfirmed_cost=None,
         currency=None,
         advertised=None,
+        price=None,
         served_by={},
         # A host's own words can give it away.
         methods={name: _without_its_words(each) for name, each in candidate.methods.items()},

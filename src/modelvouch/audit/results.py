@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from modelvouch.runs.examples import Example as Example
+from modelvouch.runs.examples import Example as _Quoted
 from modelvouch.runs.summary import EndpointUse, RunStatus
 from modelvouch.stats.verdicts import Verdict as Verdict
 from modelvouch.stats.verdicts import worst as worst
@@ -32,6 +32,11 @@ class Kind(StrEnum):
     REASONING_LEAKED = "reasoning_leaked"
     OUTPUT_DEGRADED = "output_degraded"
     UNEXPLAINED = "unexplained"
+
+
+class Example(_Quoted, frozen=True, kw_only=True, omit_defaults=True):
+    item: str = ""  # how the names of its requests begin, in the evidence
+    sides: tuple[str, str] | None = None  # what to call the two texts, if both are the candidate's
 
 
 class Effect(msgspec.Struct, frozen=True, kw_only=True):
@@ -105,11 +110,20 @@ class Advertised(msgspec.Struct, frozen=True, kw_only=True):
     unsupported: tuple[str, ...] | None = None  # parameters
 
 
+class TokenPrice(msgspec.Struct, frozen=True, kw_only=True):
+    """For a million tokens."""
+
+    input: float
+    output: float
+    currency: str
+
+
 class EndpointResult(EndpointUse, frozen=True, kw_only=True):
     """An endpoint's part in a run. For the reference and control, `methods` holds a baseline."""
 
     methods: dict[str, MethodResult]
     advertised: Advertised | None = None
+    price: TokenPrice | None = None
 
 
 class CandidateResult(EndpointResult, frozen=True, kw_only=True):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from modelvouch.audit.coverage import coverage, level_of
@@ -16,6 +17,7 @@ from modelvouch.audit.results import (
     Finding,
     Kind,
     MethodResult,
+    TokenPrice,
     Verdict,
     worst,
 )
@@ -49,6 +51,7 @@ def conclude(plan: AuditPlan, ledger: Ledger, judgements: Mapping[str, Judgement
         return use_of(ledger, name) | {
             "methods": methods,
             "advertised": plan.advertised.get(name),
+            "price": convert(ledger.start.prices.get(name), TokenPrice | None),
         }
 
     candidates = [_candidate(plan, ledger, describe(name), judgements) for name in plan.candidates]
@@ -193,7 +196,7 @@ def decide(
         reasons.append("Its identity is untested: only checks were run.")
     elif verdict is Verdict.PASS and not results.keys() & _SAMPLING:
         reasons.append(
-            "A changed temperature or top-p is untested: that takes --method afl or efl."
+            "A slightly changed temperature or top-p is untested: that takes --method afl or efl."
         )
     return verdict, " ".join(dict.fromkeys(filter(None, reasons)))
 

@@ -75,12 +75,15 @@ def watch(
     from modelvouch.config.loading import DEFAULT_PATH, load_config
     from modelvouch.config.settings import WatchSettings
     from modelvouch.credentials import make_private_folder, write_private
-    from modelvouch.report.history import history_page, history_report
+    from modelvouch.report.history import Age, age_of, history_page, history_report
+
+    def age(history: History) -> Age | None:
+        return age_of(history, settings.interval, Clock().now())
 
     def draw(history: History) -> None:
         if html:
             make_private_folder(html.parent)
-            write_private(html, history_page(history))
+            write_private(html, history_page(history, age(history)))
 
     def finish(history: History) -> None:
         draw(history)
@@ -92,7 +95,7 @@ def watch(
             "rounds": history.rounds,
             "alerts": history.alerts,
         }
-        show(document, history_report(history), as_json=as_json)
+        show(document, history_report(history, age(history)), as_json=as_json)
         if "changed" in states.values():
             raise typer.Exit(ExitCode.FAIL)
         steady = set(states.values()) == {"steady"} and states.keys() >= {*(candidates or ())}
@@ -100,13 +103,13 @@ def watch(
 
     Forms(html=html).check(prompts, config or DEFAULT_PATH)
     loaded = load_config(config or DEFAULT_PATH)
-    if status:
-        finish(read_history(watch_folder(loaded)).about(candidates or loaded.settings.endpoints))
     flags = locals()
     given = {name: flags[name] for name in WatchSettings.model_fields if flags[name] is not None}
     settings = validate(
         WatchSettings, loaded.settings.watch.model_dump() | given, source="The flags"
     )
+    if status:
+        finish(read_history(watch_folder(loaded)).about(candidates or loaded.settings.endpoints))
     options = AuditOptions.from_flags(flags)
     with ExitStack() as stack:
         stack.enter_context(watching_alone(watch_folder(loaded)))

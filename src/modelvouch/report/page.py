@@ -1,22 +1,27 @@
 """Results as one HTML file, with no script and nothing to fetch."""
 
 from modelvouch.audit.results import AuditResult
+from modelvouch.audit.vendor import VendorCopy
 from modelvouch.report.charts import RootAxis, trail_chart
+from modelvouch.report.curl import curl
 from modelvouch.report.rows import (
     ADVERTISED_NOTE,
     Row,
+    answer,
+    cheapest,
     effect_text,
     failures_of,
-    headline,
     methods_of,
     rows_of,
     spending,
     title,
 )
 from modelvouch.report.templating import render_page
+from modelvouch.report.terms import FINDINGS, level_text
 
 
-def audit_page(result: AuditResult) -> str:
+def audit_page(result: AuditResult, vendor: VendorCopy | None = None) -> str:
+    """With `vendor`, it is about one host, and gives the requests behind each finding."""
     rows = rows_of(result)
     methods = methods_of(result)
     return render_page(
@@ -28,7 +33,12 @@ def audit_page(result: AuditResult) -> str:
         axes={name: _axis(rows, name) for name in methods if name != "checks"},
         advertised=any(row.endpoint.advertised for row in rows),
         advertised_note=ADVERTISED_NOTE,
-        headline=headline(result),
+        answer=answer(result),
+        cheapest=cheapest(result),
+        vendor=vendor,
+        curl=curl,
+        finding_titles=FINDINGS,
+        level_text=level_text,
         uses=[(row.endpoint, row.cost) for row in rows],
         failures_of=failures_of,
         spending=spending(result),

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from modelvouch.audit.blinding import WITHHELD
 from modelvouch.audit.results import AuditResult, CandidateResult, Effect, EndpointResult
-from modelvouch.report.text import count, money, money_total
+from modelvouch.report.text import count, grouped, money, money_total
 from modelvouch.runs.summary import EndpointUse
 
+_MOST_NAMED = 4
 BASELINE = "baseline"
 ADVERTISED = ("Quant", "$/M in/out", "Uptime")
 ADVERTISED_NOTE = "Quantisation, prices and uptime are as OpenRouter advertises them, not measured."
@@ -39,6 +40,12 @@ class Row:
     @property
     def cost_is_told(self) -> bool:
         return not self.endpoint.base_url.endswith(WITHHELD)
+
+    @property
+    def price(self) -> str:
+        if not (price := self.endpoint.price):
+            return "No price was given" if self.cost_is_told else ""
+        return f"{price.input:g} in, {price.output:g} out, in {price.currency} a million tokens"
 
     @property
     def advertised(self) -> tuple[str, str, str]:
@@ -111,6 +118,27 @@ def title(result: AuditResult) -> str:
 def headline(result: AuditResult) -> str:
     parts = outcomes(each.verdict for each in result.candidates)
     return f"{count(len(result.candidates), 'candidate')}: {', '.join(parts)}"
+
+
+def answer(result: AuditResult) -> str:
+    """Who passed, by name while that is short."""
+    candidates, words = result.candidates, {"pass": "passed", "fail": "failed"}
+    if len(candidates) > _MOST_NAMED:
+        return headline(result)
+    groups = grouped((each.name, words.get(each.verdict, "got no verdict")) for each in candidates)
+    return "; ".join(f"{names} {word}" for names, word in groups)
+
+
+def cheapest(result: AuditResult) -> str | None:
+    """Of several that passed at one level, the one that costs less whatever the traffic."""
+    passed = [each for each in result.candidates if each.verdict == "pass"]
+    prices = {each.name: each.price for each in passed if each.price}
+    kinds = {(each.level, each.price and each.price.currency) for each in passed}
+    if len(prices) < 2 or len(kinds) > 1:
+        return None
+    lowest = min(e.input for e in prices.values()), min(e.output for e in prices.values())
+    names = [name for name, each in prices.items() if (each.input, each.output) == lowest]
+    return names[0] if len(names) == 1 else None
 
 
 def spending(result: AuditResult) -> str:

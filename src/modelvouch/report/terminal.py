@@ -10,7 +10,7 @@ from rich.text import Text
 
 from modelvouch.audit.estimate import Estimate
 from modelvouch.audit.plan import SAME_MODEL
-from modelvouch.audit.results import AuditResult, CandidateResult, Example, Verdict
+from modelvouch.audit.results import AuditResult, CandidateResult, Verdict
 from modelvouch.endpoints.openrouter import ListedHost
 from modelvouch.report.rows import (
     ADVERTISED,
@@ -26,6 +26,7 @@ from modelvouch.report.rows import (
 )
 from modelvouch.report.tables import VerdictTable, make_table, plain
 from modelvouch.report.text import count, money, money_total
+from modelvouch.runs.examples import Example
 from modelvouch.runs.summary import EndpointEstimate
 
 if TYPE_CHECKING:
@@ -123,22 +124,23 @@ def _grounds(candidate: CandidateResult) -> Iterator[RenderableType]:
     yield plain(candidate.reason)
     for finding in candidate.findings:
         yield plain(f"{finding.kind}{' (accepted)' * finding.accepted}: {finding.summary}")
-        yield from map(example_lines, finding.examples[:1])
+        yield from (example_lines(each, each.sides) for each in finding.examples[:1])
     if candidate.tested:
         yield plain(f"Tested: {'; '.join(candidate.tested)}.", "dim")
     if untested := [each.condition for each in candidate.not_tested]:
         yield plain(f"Not tested: {'; '.join(untested)}.", "dim")
 
 
-def example_lines(example: Example) -> Table:
+def example_lines(example: Example, sides: tuple[str, str] | None = None) -> Table:
     """In two columns, as Chinese has no spaces and would wrap away from its label."""
     grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 1))
     shared = example.shared[-_QUOTED_CHARACTERS:]
     lead = plain(_one_line(f"{'…' if shared != example.shared else ''}{shared}"), "dim")
     room = 2 * _QUOTED_CHARACTERS - len(shared)
-    for label, rest in (("reference:", example.reference), ("candidate:", example.candidate)):
+    labels = sides or ("reference", "candidate")
+    for label, rest in zip(labels, (example.reference, example.candidate), strict=True):
         cut = _one_line(f"{rest[:room]}{'…' if len(rest) > room else ''}")
-        grid.add_row(plain(label, "dim"), Text.assemble(lead, plain(cut or "(ends)", "bold")))
+        grid.add_row(plain(f"{label}:", "dim"), Text.assemble(lead, plain(cut or "(ends)", "bold")))
     return grid
 
 

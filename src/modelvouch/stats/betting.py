@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 Floats: TypeAlias = NDArray[np.float64]
 
 _BISECTIONS = 14
+STAKES: tuple[float, ...] = (0.25, 0.6, 0.9)
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,11 @@ def separates(higher: Sequence[float], lower: Sequence[float], threshold: float)
     return BetSide(above=True, fractions=(0.2, 0.5, 0.9)).reaches(shifted, 0.5, threshold)
 
 
-def pays(payoffs: Sequence[float], threshold: float, fewest: int = 1) -> bool:
+def pays(
+    payoffs: Sequence[float], threshold: float, fewest: int = 1, stakes: tuple[float, ...] = STAKES
+) -> bool:
     """Whether payoffs of -1 or more show their mean to be above 0, at `fewest` of them or later."""
-    side = BetSide(above=True, fractions=(0.25, 0.6, 0.9))
+    side = BetSide(above=True, fractions=stakes)
     path = side.log_path(np.add(payoffs, 1), 1)[fewest - 1 :]
     return bool((path >= math.log(threshold)).any())
 

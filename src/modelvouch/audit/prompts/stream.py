@@ -63,13 +63,19 @@ def generate_prompts(seed: int) -> Iterator[str]:
             yield prompt
 
 
-def short_prompts(seed: int, count: int) -> list[str]:
+def short_prompts(seed: int, count: int, family: str = "short") -> list[str]:
     """Distinct prompts with short answers."""
-    grammar, rng = load_grammar("short"), Random(f"short {seed}")
+    grammar, rng = load_grammar(family), Random(f"{family} {seed}")
     prompts: dict[str, None] = {}
     while len(prompts) < count:
         prompts[grammar.draw(rng)] = None
     return list(prompts)
+
+
+def habit_prompts(seed: int, count: int) -> list[str]:
+    """Open and narrow questions in turn: a large model has habits in both, a small one in few."""
+    families = (short_prompts(seed, (count + 1) // 2, each) for each in ("short", "narrow"))
+    return [prompt for pair in zip(*families, strict=True) for prompt in pair][:count]
 
 
 def nonsense_prompts(seed: int, count: int) -> list[str]:

@@ -201,6 +201,7 @@ def _example(context: Measured, loss: ContextLoss) -> Example:
         shares({label: count / loss.sample_size for label, count in loss.counts.items()}),
         f"The reference's probabilities for the first token, and the shares of {loss.sample_size} "
         f"answers: a KL of {loss.bias_corrected_kl:.3f} nats.",
+        "afl",
     )
 
 

@@ -30,6 +30,7 @@ class CheckContext:
     max_context: int
     listed_context: float = float("inf")  # the shorter side's, in a router's catalogue
     recording: bool = False  # the reference stands on both sides, and is asked for spare answers
+    from_recording: bool = False  # so the reference has only those answers
     seed: int = 0
     # The reference's temperature and the candidate's, in place of 0 where they take that.
     temperatures: tuple[float | None, float | None] | None = None
@@ -42,6 +43,10 @@ class CheckContext:
     async def trusted(self, item: str, *arguments: Any, **settings: Any) -> Reply:
         if self.reference is None:
             raise NotTested("it needs a reference")
+        if self.temperatures and not (self.recording or self.from_recording):
+            # How the reference is asked depends on the candidate. Under one name, the first
+            # candidate to ask would decide it for all.
+            item += f"/at/{self.temperatures[0]}/room/{self.reference.room_to_think}"
         outcome = await self.reference.ask(
             f"checks/{item}", *arguments, **self._settings(0, settings)
         )

@@ -14,7 +14,7 @@ from modelvouch.audit.methods.examples import contrast
 from modelvouch.audit.results import Effect, Kind
 from modelvouch.probe.limits import UNCERTAINTY, make_ruler
 from modelvouch.probe.tasks import recall_task
-from modelvouch.wire.chat import Reply, saying
+from modelvouch.wire.chat import Reply
 
 _SHORTEST = 500
 _WORDS_PER_TOKEN = 0.88
@@ -62,10 +62,9 @@ async def read_whole(case: CheckContext, tokens: int) -> CheckOutcome:
             f"It cuts long prompts without saying so: about {cut:,} tokens are usable. Of about "
             f"{tokens:,} it reported {billed:,}, and {fault}."
         )
-        described = saying(f"[about {tokens:,} tokens with three code words] List the code words.")
-        example = contrast(
-            described, reference.text if reference else "(no reference)", candidate.text, ""
-        )
+        shown = reference.text if reference else "(no reference)"
+        note = f"The prompt has about {tokens:,} tokens, and ends by asking for three code words."
+        example = contrast(task.messages, shown, candidate.text, note, f"checks/{name}/0")
         size = Effect(name="usable tokens", estimate=cut, low=cut, high=round(UNCERTAINTY * cut))
         return failed(name, Kind.CONTEXT_TRUNCATED, summary, example, size)
     if reference is None:

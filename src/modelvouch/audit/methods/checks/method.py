@@ -26,7 +26,7 @@ from modelvouch.wire.chat import ChatRequest, saying
 SHARE_OF_RISK, NEWER_SHARE_OF_RISK = 0.04, 0.1
 # Three drills and the context bands, and a share for the checks that follow fixed rules.
 _RISK_SHARES = 5
-_DEFAULT_REQUESTS = 700
+_DEFAULT_REQUESTS = {1: 700, 2: 1100}  # by edition
 _SHORT_CHECKS: dict[str, Callable[[CheckContext], Awaitable[CheckOutcome]]] = {
     usage.PROMPT_TOKENS: usage.prompt_tokens,
     usage.OUTPUT_TOKENS: usage.output_tokens,
@@ -67,6 +67,7 @@ async def _check_all(audit: MethodContext, name: str) -> list[CheckOutcome]:
         max_context=plan.max_context,
         listed_context=listed,
         recording=name == plan.reference,
+        from_recording=bool(plan.recorded),
         seed=plan.seed,
     )
     if newer:
@@ -164,7 +165,7 @@ def _forecast(plan: AuditPlan, prompts: PromptSource, budget: int) -> list[Workl
 
 def _requests(plan: AuditPlan) -> int:
     own = min(plan.prompts.count or 0, own_requests.MOST) if plan.edition > 1 else 0
-    return _DEFAULT_REQUESTS + own
+    return _DEFAULT_REQUESTS[plan.edition] + own
 
 
 CHECKS = Method(

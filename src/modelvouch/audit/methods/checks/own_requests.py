@@ -74,7 +74,7 @@ class _Contests:
 
     def add(self, request: ChatRequest, first: Reply, second: Reply, candidate: Reply) -> None:
         self.asked += 1
-        example = contrast(request.messages, shown(first), shown(candidate), "")
+        example = contrast(request.messages, shown(first), shown(candidate), "", "checks/own")
         both = second, candidate
         scores: dict[str, list[float]] = {}
         if request.tools:
@@ -102,10 +102,9 @@ class _Contests:
     def outcome(self, name: str) -> CheckOutcome:
         contest = self.by_name[name]
         count = len(contest.pairs)
-        if not contest.is_settled and count < _ENOUGH_TO_JUDGE:
+        if contest.verdict == "inconclusive" and count < _ENOUGH_TO_JUDGE:
             return not_tested(name, f"{count} of the requests sent bear on it, which is too few")
-        own = sum(each.candidate for each in contest.pairs) / count
-        trusted = sum(each.reference for each in contest.pairs) / count
+        own, trusted = (each / count for each in contest.totals)
         seen = (
             f"Over {count} of your requests it agrees with the reference by {own:.0%}, and the "
             f"reference with itself by {trusted:.0%}."

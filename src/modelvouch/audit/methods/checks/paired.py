@@ -8,12 +8,13 @@ from typing import Literal, NamedTuple, TypeVar
 from modelvouch.audit.methods.checks.case import CheckContext, CheckOutcome, NotTested
 from modelvouch.audit.results import Check, Example, Finding, Kind
 from modelvouch.runs.asking import Stopped, together
-from modelvouch.stats.betting import pays
+from modelvouch.stats.betting import STAKES, pays
 
 T = TypeVar("T")
 BATCH = 5
 _PASS_THRESHOLD = 20
 _LOG_RATIO_CAP = 0.7
+_SUSPECT = 1.5  # standard errors beyond the tolerance
 
 
 class Pair(NamedTuple):
@@ -32,6 +33,7 @@ class Contest:
     tolerance: float
     limit: float
     fewest_to_pass: int = 1
+    stakes: tuple[float, ...] = STAKES  # for a fail
     pairs: list[Pair] = field(default_factory=list)
     for_fail: list[float] = field(default_factory=list)
     for_pass: list[float] = field(default_factory=list)
@@ -53,16 +55,27 @@ class Contest:
         self.for_pass.append(way * capped_log(self.limit / ratio))
 
     @property
+    def is_suspect(self) -> bool:
+        return lean(self.for_fail) > _SUSPECT
+
+    @property
     def verdict(self) -> Literal["pass", "fail", "inconclusive"]:
-        if pays(self.for_fail, 1 / self.risk):
+        """Between the tolerance and the limit both bets can win, and the one for a pass sooner."""
+        if pays(self.for_fail, 1 / self.risk, stakes=self.stakes):
             return "fail"
-        return (
-            "pass" if pays(self.for_pass, _PASS_THRESHOLD, self.fewest_to_pass) else "inconclusive"
-        )
+        passes = pays(self.for_pass, _PASS_THRESHOLD, self.fewest_to_pass) and not self.is_suspect
+        return "pass" if passes else "inconclusive"
 
     @property
     def is_settled(self) -> bool:
-        return self.verdict != "inconclusive"
+        """A host that has so far done worse than the tolerance is asked more before it passes."""
+        verdict = self.verdict
+        return verdict == "fail" or (verdict == "pass" and sum(self.for_fail) <= 0)
+
+    @property
+    def totals(self) -> tuple[float, float]:
+        """The candidate's and the reference's."""
+        return sum(e.candidate for e in self.pairs), sum(e.reference for e in self.pairs)
 
     @property
     def ratio(self) -> float:
@@ -83,6 +96,11 @@ class Contest:
         worst = self.pairs[self.for_fail.index(max(self.for_fail))].example
         examples = [worst] if worst else []
         return CheckOutcome(check, [Finding(kind=kind, summary=summary, examples=examples)])
+
+
+def lean(payoffs: Sequence[float]) -> float:
+    """About how many standard errors their sum is above 0."""
+    return sum(payoffs) / math.sqrt(1 + sum(each * each for each in payoffs))
 
 
 def capped_log(ratio: float) -> float:
@@ -106,7 +124,7 @@ async def sample(
         except (NotTested, Stopped) as problem:
             return problem
 
-    most = min(most, recorded) if case.recording else most
+    most = min(most, recorded) if case.recording or case.from_recording else most
     for start in range(0, most, BATCH):
         end = min(most, start + BATCH)
         done = await together(map(attempt, range(start, end)))

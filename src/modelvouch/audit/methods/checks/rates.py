@@ -60,7 +60,8 @@ async def run_drill(case: CheckContext, drill: Drill, risk: float) -> Trials:
     ):
         done = len(rates.first)
         size = min(_BATCH, drill.fewest) if done else 1
-        for trusted, (task, candidate) in await together(map(attempt, range(done, done + size))):
+        played = await together(map(attempt, range(done, done + size)))
+        for number, (trusted, (task, candidate)) in enumerate(played, done):
             reference = trusted[1] if trusted else None
             trusted_fault = trusted[0].fault(trusted[1]) if trusted else ""
             fault = task.fault(candidate)
@@ -68,7 +69,11 @@ async def run_drill(case: CheckContext, drill: Drill, risk: float) -> Trials:
             if fault and not trusted_fault:
                 trials.faults.append(fault)
                 trials.example = contrast(
-                    task.messages, shown(reference), shown(candidate), f"Here {fault}."
+                    task.messages,
+                    shown(reference),
+                    shown(candidate),
+                    f"Here {fault}.",
+                    f"checks/{drill.name}/{number}",
                 )
         if case.reference and rates.wealth >= 1 / risk:
             break

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+from msgspec.structs import replace
+
 from modelvouch.audit.methods.checks.case import (
     CheckContext,
     CheckOutcome,
@@ -42,7 +44,8 @@ async def parameter(case: CheckContext, name: str) -> CheckOutcome:
         lead = "it refuses it" if observed.support == "refused" else "its effect is unclear"
         raise NotTested(f"{lead} ({observed.why})" if observed.why else lead)
     shown = "Honours it." if case.reference else "(no reference)"
-    example = contrast(saying(observed.prompt), shown, observed.text, "")
+    item = f"parameter/{'json' if name == 'json_mode' else name}"
+    example = contrast(saying(observed.prompt), shown, observed.text, "", item)
     summary = f"{name} is accepted but ignored: {observed.why}."
     return failed(name, Kind.PARAMETER_IGNORED, summary, example)
 
@@ -81,7 +84,10 @@ async def cache(case: CheckContext) -> CheckOutcome:
         "Likely a response cache, or sampling is switched off."
     )
     return failed(
-        CACHE, Kind.CACHED_REPLIES, summary, contrast(saying(STORY), reference[0], text, "")
+        CACHE,
+        Kind.CACHED_REPLIES,
+        summary,
+        contrast(saying(STORY), reference[0], text, "", "checks/story"),
     )
 
 
@@ -129,9 +135,8 @@ async def stream(case: CheckContext) -> CheckOutcome:
     if not (found := await _stream_fault(case.candidate)):
         return passed(STREAM, "Streamed and whole answers agree.")
     problem, prompt, whole, streamed = found
-    example = quote(
-        saying(prompt), whole, streamed, "Both are the candidate's: whole, then streamed."
-    )
+    example = quote(saying(prompt), whole, streamed, "Both are the candidate's.", "checks/stream")
+    example = replace(example, sides=("unstreamed", "streamed"))
     return failed(STREAM, Kind.STREAM_MISMATCH, f"{problem}.", example)
 
 
@@ -159,4 +164,6 @@ async def model_name(case: CheckContext) -> CheckOutcome:
     if not case.reference:
         raise NotTested(f"its replies say {named[:100]!r}, which may be what {asked!r} stands for")
     summary = f"Asked for {asked!r}, its replies say {named[:100]!r}."
-    return failed(MODEL_NAME, Kind.MODEL_NAME_MISMATCH, summary)
+    trusted = (reference and reference.model) or "(none)"
+    example = contrast(saying(HELLO), trusted, named, "The name in each reply.", "checks/count")
+    return failed(MODEL_NAME, Kind.MODEL_NAME_MISMATCH, summary, example)

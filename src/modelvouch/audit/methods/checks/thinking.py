@@ -103,9 +103,20 @@ def _described(reply: Reply) -> str:
     return f"{_tokens(reply):,} output tokens, {len(reply.reasoning):,} characters of thought"
 
 
+def _thought_tokens(reply: Reply) -> int:
+    """Some hosts count none apart, or only a summary's. The answer has about four bytes a token."""
+    if not (reply.usage and _tokens(reply)):
+        return 0
+    return max(1, reply.usage.reasoning_tokens, _tokens(reply) - len(reply.text.encode()) // 4)
+
+
+def _thought_text(reply: Reply) -> int:
+    return len(reply.reasoning.strip())
+
+
 def _lengths(reference: Reply, candidate: Reply) -> tuple[int, int]:
     """By tokens or by text, whichever favours the candidate: either can be an honest summary."""
-    measured = [(of(reference), of(candidate)) for of in (_tokens, _shown)]
+    measured = [(of(reference), of(candidate)) for of in (_thought_tokens, _thought_text)]
     if not (usable := [each for each in measured if all(each)]):
         raise NotTested("thinking is neither shown nor counted by both sides")
     return max(usable, key=lambda each: each[1] / each[0])
@@ -116,7 +127,9 @@ async def _compare(case: CheckContext, contest: Contest, *, billing: bool) -> No
         prompt, item = puzzle(case.seed, number), f"thinking/{number}"
         reference = await case.trusted(item, prompt, ANSWER_TOKENS)
         candidate = await case.tested(item, prompt, ANSWER_TOKENS)
-        example = contrast(saying(prompt), _described(reference), _described(candidate), "")
+        example = contrast(
+            saying(prompt), _described(reference), _described(candidate), "", f"checks/{item}"
+        )
         if not billing:
             return Pair(*_lengths(reference, candidate), example)
         if not (_tokens(reference) and _tokens(candidate)):
@@ -131,7 +144,7 @@ async def _compare(case: CheckContext, contest: Contest, *, billing: bool) -> No
             contest.add_sizes(pair)
         return contest.is_settled
 
-    await sample(case, step, take, most=MOST, recorded=60)
+    await sample(case, step, take, most=MOST, recorded=80)
 
 
 async def length(case: CheckContext) -> CheckOutcome:
@@ -165,13 +178,14 @@ async def effort(case: CheckContext) -> CheckOutcome:
             ask(f"effort/{number}/{n}", prompt, ANSWER_TOKENS, parameters={"reasoning_effort": n})
             for n in ("low", "high")
         )
-        return (_tokens(high) or _shown(high) or 1) / (_tokens(low) or _shown(low) or 1)
+        short, long = (_thought_tokens(each) or _thought_text(each) or 1 for each in (low, high))
+        return long / short
 
     async def step(number: int) -> Pair:
         sides = await spread(number, trusted=True), await spread(number, trusted=False)
         reference, candidate = (f"{each:.1f} times as long at high effort" for each in sides)
         prompt = saying(puzzle(case.seed, 1000 + number))
-        return Pair(*sides, contrast(prompt, reference, candidate, ""))
+        return Pair(*sides, contrast(prompt, reference, candidate, "", f"checks/effort/{number}"))
 
     def take(pairs: Sequence[Pair]) -> bool:
         for pair in pairs:
@@ -197,7 +211,7 @@ async def effort(case: CheckContext) -> CheckOutcome:
         f"Over {len(contest.pairs)} prompts, high effort makes it think {own:.1f} times as long as "
         f"low, and the reference {own / contest.ratio:.1f} times."
     )
-    if not contest.is_settled and abs(math.log(contest.ratio)) < math.log(_EFFORT_SHOWS):
+    if contest.verdict == "inconclusive" and abs(math.log(contest.ratio)) < math.log(_EFFORT_SHOWS):
         raise NotTested("reasoning_effort has too little effect on either side to compare")
     lead = "reasoning_effort is accepted but ignored, wholly or in part."
     return contest.outcome(EFFORT, seen, Kind.REASONING_REDUCED, lead, "that it is ignored")
@@ -225,5 +239,5 @@ async def kept_apart(case: CheckContext) -> CheckOutcome:
         f"{len(leaked)} of {len(pairs)} answers hold the thought, up to {_END}, in their content. "
         "Likely the host has no reasoning parser for this model."
     )
-    example = contrast(saying(prompts[leaked[0]]), shown, candidate.text, "")
+    example = contrast(saying(prompts[leaked[0]]), shown, candidate.text, "", "checks/thinking")
     return failed(APART, Kind.REASONING_LEAKED, summary, example)

@@ -35,6 +35,7 @@ from modelvouch.audit.methods.checks.conditions import (
 )
 from modelvouch.audit.plan import AuditPlan
 from modelvouch.audit.prompts.source import PromptSource
+from modelvouch.audit.prompts.stream import short_prompts
 from modelvouch.audit.results import Kind, MethodResult, Verdict
 from modelvouch.probe.parameters import observe
 from modelvouch.probe.tasks import tool_task
@@ -44,6 +45,7 @@ from modelvouch.wire.protocols.registry import PROTOCOLS
 
 COMPARISONS = 14  # among which the risk is shared
 _NO_THINKING = "the reference was not seen to think by default"
+_SILENT_TEMPERATURE = 0.6
 _Done = Mapping[str, CheckOutcome]
 
 
@@ -145,6 +147,10 @@ async def _under(
         case = served
     elif condition is SAMPLED or not steady:
         case = _warm(audit, case)
+    if condition is not SAMPLED and case.temperatures and case.candidate.manner.greedy:
+        # The reference may silently sample colder in this mode, which would make anchors commoner.
+        trusted, own = case.temperatures
+        case = replace(case, temperatures=(trusted, own and min(own, _SILENT_TEMPERATURE)))
     return await conditions.same_model(case, condition)
 
 
@@ -221,16 +227,19 @@ def forecast(plan: AuditPlan, prompts: PromptSource, name: str) -> list[Workload
         task = drill.task(0)
         like = [ChatRequest(messages=task.messages, max_tokens=task.max_tokens)]
         loads.append(load(1, drill.recorded, drill.most, like))
+    [question] = short_prompts(0, 1)
     if plan.methods != ("checks",):
-        sampled = 45 if trusted else 15
+        sampled = 140 if trusted else 35
         usual, most = sampled if thinks else 5, conditions.MOST_REQUESTS
-        loads.append(load(sampled + usual, 180, 3 * most, asking(SAMPLED.prompt(0, 0), 16)))
+        loads.append(load(sampled + usual, 600, 3 * most, asking(question, 16)))
         if plan.max_context >= conditions.LONG_TOKENS:
-            loads.append(load(usual, 60, most, asking(LONG.prompt(0, 0), 16)))
+            spare = 300 if thinks else 80
+            loads.append(load(usual, spare, most, asking(LONG.prompt(question), 16)))
     if "two-sample" in plan.methods:
-        usual = (700 if trusted else 170) if thinks else (300 if trusted else 170)
-        most = partial_swap.MOST + 1300 * trusted + 160
-        loads.append(load(usual, usual + 400, most, asking(SAMPLED.prompt(0, 0), 16)))
+        usual = (750 if trusted else 330) if thinks else (300 if trusted else 170)
+        design, screened = partial_swap.SAMPLED, partial_swap.QUESTIONS
+        most = design.most + screened * (len(design.needed) if trusted else 1)
+        loads.append(load(usual, usual + 700, most, asking(question, 16)))
     if count := min(plan.prompts.count or 0, own_requests.MOST):
         like, times = [*map(prompts.request, range(count))], 1 + trusted
         sizes = (times * min(count, each) for each in (60, 150, count))

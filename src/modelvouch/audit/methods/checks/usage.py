@@ -53,6 +53,7 @@ async def prompt_tokens(case: CheckContext) -> CheckOutcome:
         f"{reference[0]} prompt tokens" if case.reference else "(no reference)",
         f"{candidate[0]} prompt tokens",
         "As each reported them.",
+        "checks/count",
     )
     if not case.reference:
         if candidate[0] <= _LONGEST_TEMPLATE:
@@ -112,7 +113,7 @@ async def output_tokens(case: CheckContext) -> CheckOutcome:
             fair, billed = (each.output_tokens - each.reasoning_tokens for each in usages)
             gaps.append(billed - fair)
             example = contrast(
-                saying(prompt), f"{fair} tokens", f"{billed} tokens", "For one text."
+                saying(prompt), f"{fair} tokens", f"{billed} tokens", "For one text.", "checks/copy"
             )
     if len(gaps) < len(_COPIES) - 1:
         raise NotTested("the two sides gave too few identical answers to compare their counts")

@@ -130,6 +130,7 @@ def _example(sample: AlignedAnswer, tally: ScoreTally) -> Example:
         _without_preamble(sample.reply.text),
         f"The reference prefers its own next token by at least {regret:.2f} nats "
         f"(score {tally.level.score(regret):.2f}).",
+        "divergence",
     )
 
 

@@ -111,4 +111,5 @@ def _example(run: SequenceRun, score: RunScore) -> Example:
         run.text,
         f"This text's loss is {sum(surprise.losses) / tokens:.2f} nats a token over {tokens} "
         f"tokens (Z = {surprise.z or 0:+.1f}).",
+        "efl",
     )

@@ -124,4 +124,5 @@ def _example(duel: Duel, prompt: int) -> Example:
         commonest(guesser.first),
         commonest(guesser.second),
         f"The commonest openings among {len(guesser.first)} answers a side.",
+        f"two-sample/{prompt}",
     )

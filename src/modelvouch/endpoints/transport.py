@@ -5,8 +5,10 @@ import posixpath
 import re
 import urllib.request
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from io import BytesIO
+from urllib.parse import parse_qsl
 
 import aiohttp
 import msgspec
@@ -17,6 +19,7 @@ from yarl import URL
 from modelvouch import __version__
 from modelvouch.config.settings import Endpoint
 from modelvouch.credentials import Scrubber, is_loopback
+from modelvouch.endpoints.exchange import Poster
 from modelvouch.endpoints.masking import text_scrubber
 from modelvouch.endpoints.profiles import PROFILES, profile_name
 from modelvouch.wire.chat import Body, Http
@@ -53,7 +56,7 @@ class Transport:
         self, endpoint: Endpoint, headers: Mapping[str, str], secrets: Iterable[str]
     ) -> None:
         self._base = URL(endpoint.base_url)
-        self.host = self._base.host
+        self.host, self.origin = self._base.host, self._base.origin()
         self._key = endpoint.api_key.get_secret_value() if endpoint.api_key else ""
         self._max_bytes = endpoint.max_reply_bytes
         known = endpoint.secrets() | set(secrets)
@@ -63,7 +66,6 @@ class Transport:
         if path == "/" and profile.root_path and not endpoint.exact_url:
             path = profile.root_path
         self.chat_path = path if endpoint.exact_url else protocol.chat_path(path)
-        self._chat_url = self._url(self.chat_path)
         self.scrub_answer = text_scrubber(known)
         merged = CIMultiDict(
             {"Content-Type": "application/json", "User-Agent": f"modelvouch/{__version__}"}
@@ -77,12 +79,15 @@ class Transport:
             merged[profile.key_header] = self._key
         merged.update(endpoint.headers)
         self._headers = merged
+        connector, proxy = aiohttp.TCPConnector(limit=0), _proxy_for(self._base)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),  # A cookie could pin every call to one backend.
             timeout=aiohttp.ClientTimeout(total=None),
-            proxy=_proxy_for(self._base),
+            proxy=proxy,
         )
+        # For relaying. The caller sets the time limit, frees the response and scrubs it.
+        self.open_chat = Poster(connector, self._url(self.chat_path), merged, proxy).post
 
     async def close(self) -> None:
         await self._session.close()
@@ -113,12 +118,19 @@ class Transport:
         except NETWORK_ERRORS as error:
             return self.failure_of(error)
 
-    async def open_chat(self, data: bytes, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
-        """For relaying. The caller sets the time limit, releases the response and scrubs it."""
-        return await self._session.post(
-            self._chat_url,
-            data=_payload(data),
-            headers={**headers, **self._headers},
+    def open(
+        self, method: str, path: str, query: str, data: bytes, headers: Mapping[str, str]
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """As `open_chat`, for a path beside it. The endpoint's own query values and headers win."""
+        url = self._url(self.beside_chat(path))
+        given = parse_qsl(query, keep_blank_values=True)
+        merged = CIMultiDict(self._headers)
+        merged.pop("Content-Type")
+        return self._session.request(
+            method,
+            url.extend_query([each for each in given if each[0] not in url.query]),
+            data=_payload(data) if data else None,
+            headers=CIMultiDict({**headers, **merged}),
             allow_redirects=False,
         )
 
@@ -129,7 +141,7 @@ class Transport:
 
     def beside_chat(self, path: str) -> str:
         """A relative path starts from the base URL, and an absolute one from the host."""
-        root = re.sub(r"/((chat/)?completions|messages)/?$", "", self.chat_path)
+        root = re.sub(r"/((chat/)?completions|messages|responses)/?$", "", self.chat_path)
         return posixpath.join(root or "/", path)
 
     def _url(self, path: str) -> URL:

@@ -1,5 +1,6 @@
 """Answering one request for a model, in any protocol: read it, route it, guard it and send it."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,27 +11,41 @@ from aiohttp import web
 
 from modelvouch.gateway.api.access import Access
 from modelvouch.gateway.api.connection import ClientConnection, Load, overloaded
+from modelvouch.gateway.api.native_apis import NativeApi, feature_headers
+from modelvouch.gateway.api.passthrough import Passthrough
 from modelvouch.gateway.api.protocol import Api
 from modelvouch.gateway.proxy.accounting import ids_of
-from modelvouch.gateway.proxy.call import Call, Ids
+from modelvouch.gateway.proxy.call import Call, Ids, label
 from modelvouch.gateway.proxy.dispatch import Dispatch
 from modelvouch.gateway.proxy.errors import GatewayError
-from modelvouch.gateway.proxy.guard_filter import GuardFilter, ReplyWithheld, refuse, screen
-from modelvouch.gateway.proxy.offloading import run_sized
+from modelvouch.gateway.proxy.guard_filter import (
+    GuardFilter,
+    NativeGuardFilter,
+    ReplyWithheld,
+    refuse,
+    screen,
+    take_pins,
+)
+from modelvouch.gateway.proxy.offloading import SHORT_BYTES, run_sized
 from modelvouch.gateway.proxy.proxy import ActiveConfig, Proxy
 from modelvouch.gateway.proxy.sinks import ClientDisconnected, ReplyBuffer, Sink, TeeSink
 from modelvouch.gateway.proxy.stored_replies import make_sample
-from modelvouch.gateway.rollouts.runtime import RolloutRuntime
+from modelvouch.gateway.rollouts.registry import Rollouts
 from modelvouch.gateway.rollouts.split import RoutingDecision
-from modelvouch.guard.pins import Pins
+from modelvouch.guard.pins import may_hold_notes
 from modelvouch.store.replies import ReplySample
 from modelvouch.telemetry.logs import log, log_bug
+from modelvouch.wire.protocols.native_request import NativeRequest
 
 if TYPE_CHECKING:
     from modelvouch.telemetry.traces import Tracer
 
 _HUNG_UP = 499  # nginx's status for it
 _QUICK_TO_PARSE_BYTES = 2**21
+_MOST_CHAINING = 10_000
+
+# Answers a request in place of a model. The call is blank, and takes its records.
+Otherwise = Callable[[Call, ClientConnection, ActiveConfig], Awaitable[None]]
 
 
 @dataclass(slots=True)
@@ -45,28 +60,43 @@ class _Incoming:
     call: Call | None = None  # once it has been read
 
 
+def _parse(request: _Incoming, data: bytes) -> Call:
+    setup = request.config.setup
+    call = request.api.read(data, request.ids, setup.settings.limits)
+    if may_hold_notes(data):  # The conversation may have begun while the guard was on.
+        take_pins(call)
+    elif len(data) > SHORT_BYTES and not (setup.policy.redacts or setup.policy.strict):
+        call.keep_verbatim(data)  # Under the guard, only what it has read may be sent.
+    return call
+
+
 class ModelHandler:
     def __init__(
         self,
         proxy: Proxy,
-        rollout: RolloutRuntime,
+        rollouts: Rollouts,
         access: Access,
         load: Load,
         tracer: "Tracer | None",
     ) -> None:
-        self._proxy, self._rollout, self._access = proxy, rollout, access
+        self._proxy, self._rollouts, self._access = proxy, rollouts, access
+        self.passthrough = Passthrough(proxy, rollouts)
         self._load, self._tracer, self._metrics = load, tracer, proxy.accounting.metrics
+        # Clients that have named an earlier reply, each with the model that it asked for.
+        self._chaining: set[tuple[str | None, str]] = set()
 
-    async def handle(self, api: Api, http: web.BaseRequest) -> web.StreamResponse:
+    async def handle(
+        self, api: Api, http: web.BaseRequest, otherwise: Otherwise | None = None
+    ) -> web.StreamResponse:
         config, ids, status = self._proxy.config, Ids.from_headers(http.headers), _HUNG_UP
         client = ClientConnection(http, api, ids.request, config.setup.settings.limits, self._load)
         request = _Incoming(http, api, config, ids, client)
         self._load.requests += 1
         try:
             with config:
-                error = await self._answer(request)
+                error = await self._answer(request, otherwise)
             response = await client.end(error)
-            status = error.status if error else 200
+            status = error.status if error else response.status
             return response
         except ClientDisconnected:
             return client.abandon()
@@ -75,17 +105,20 @@ class ModelHandler:
             client.release()
             self._account(request, status)
 
-    async def _answer(self, request: _Incoming) -> GatewayError | None:
+    async def _answer(self, request: _Incoming, otherwise: Otherwise | None) -> GatewayError | None:
         try:
+            self._admit(request)
+            if otherwise:
+                request.call = Call(body={}, size=0, ids=request.ids)
+                await otherwise(request.call, request.client, request.config)
+                return None
             call = request.call = await self._read(request)
             # Before redaction, which would make one session of all whose `user` is an address.
-            decision = self._rollout.route(call, request.config)
+            decision = self._rollouts.route(call, request.config)
             policy = request.config.setup.policy
             if policy.redacts or policy.strict:
                 await self._send_guarded(request, call, decision)
-            else:  # The conversation may have begun while the guard was on.
-                taking = partial(Pins().take_from, call.body["messages"])
-                await run_sized(call.size, taking, _QUICK_TO_PARSE_BYTES)
+            else:
                 await self._send(call, decision, request.client, request.config)
         except GatewayError as error:
             return error
@@ -96,19 +129,30 @@ class ModelHandler:
             return GatewayError(500, "internal_error", "This is a bug in modelvouch. See its log.")
         return None
 
-    async def _read(self, request: _Incoming) -> Call:
-        limits, ids = request.config.setup.settings.limits, request.ids
+    def _admit(self, request: _Incoming) -> None:
         self._access.check_sender(request.http.headers)
-        ids.client = self._access.client(request.http.headers)
-        if self._load.requests > limits.requests:
+        request.ids.client = self._access.client(request.http.headers)
+        if self._load.requests > request.config.setup.settings.limits.requests:
             raise overloaded("requests")
-        data = await request.client.read()
-        reading = partial(request.api.read, data, ids, limits)
-        call = await run_sized(len(data), reading, _QUICK_TO_PARSE_BYTES)
+
+    async def _read(self, request: _Incoming) -> Call:
+        ids, data = request.ids, await request.client.read()
+        call = await run_sized(len(data), partial(_parse, request, data), _QUICK_TO_PARSE_BYTES)
+        if call.native and isinstance(api := request.api, NativeApi):
+            call.native.headers = feature_headers(request.http.headers, [api.feature_header])
+            request.config.routing.place(call.native)
+            self._note_chaining(call.native, (ids.client, label(call.model)))
         if self._tracer:
             call.trace = self._tracer.serving(f"POST {request.http.path}", ids.traceparent)
             ids.traceparent = call.trace.traceparent
         return call
+
+    def _note_chaining(self, native: NativeRequest, sender: tuple[str | None, str]) -> None:
+        """A first turn does not show that the next will name its reply. Its sender's habit does."""
+        if native.state.needs and len(self._chaining) < _MOST_CHAINING:
+            self._chaining.add(sender)
+        elif native.protocol == "responses" and native.body.get("store") is not False:
+            native.state.is_stored |= sender in self._chaining
 
     async def _send_guarded(
         self, request: _Incoming, call: Call, decision: RoutingDecision
@@ -120,12 +164,13 @@ class ModelHandler:
             client.head({"x-route-rule": "refused"})
             await refuse(call, client, policy, self._proxy.clock.now().timestamp())
             return
-        for kind, count in redaction.kinds.items():
-            self._metrics.redacted.labels(kind).inc(count)
+        for name, count in redaction.kinds.items():
+            self._metrics.redacted.labels(name).inc(count)
         if not (redaction.has_placeholders or policy.strict):
             await self._send(call, decision, client, config)
             return
-        guarded = GuardFilter(client, call, request.api.texts(call), policy, redaction)
+        kind = NativeGuardFilter if call.native else GuardFilter
+        guarded = kind(client, call, request.api.texts(call), policy, redaction)
         with suppress(ReplyWithheld):
             await self._send(call, decision, guarded, config)
             await guarded.finish()
@@ -144,8 +189,9 @@ class ModelHandler:
             await dispatch.run(decision.routes, decision.fallbacks)
             return
         tee = dispatch.sink = TeeSink(sink)
+        tee.protocol = call.native.protocol if call.native else tee.protocol
         reply = tee.kept = ReplyBuffer(setup.policy.detector) if is_sampled else None
-        with self._rollout.observe(call, decision, tee) as may_use:
+        with self._rollouts.observe(call, decision, tee) as may_use:
             dispatch.may_use = may_use
             await dispatch.run(decision.routes, decision.fallbacks)
         if reply:

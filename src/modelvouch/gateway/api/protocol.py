@@ -1,7 +1,7 @@
-"""What an inbound protocol must provide. Nothing else in the gateway knows which one is spoken.
+"""What an inbound protocol must provide.
 
-Inside the gateway, requests and replies have the form of OpenAI's chat completions. So routing,
-the guard and rollouts work on any protocol that can be translated to that form and back.
+Routing and rollouts read every request and reply as OpenAI's chat completions. What is sent stays
+in the client's protocol, unless the endpoint speaks another.
 """
 
 import re
@@ -13,7 +13,7 @@ import msgspec
 from modelvouch.config.gateway import LimitSettings
 from modelvouch.gateway.proxy.call import Call, Ids
 from modelvouch.gateway.proxy.errors import GatewayError
-from modelvouch.wire.bounds import excess
+from modelvouch.wire.bounds import OutOfBounds, parse_within
 from modelvouch.wire.chat import Body
 
 _BODY = msgspec.json.Decoder(dict[str, Any])
@@ -44,13 +44,19 @@ class Api(Protocol):
 
 def read_json(data: bytes, limits: LimitSettings, shape: type[T]) -> tuple[Body, T]:
     """A request's whole body, and the part of it that `shape` describes."""
-    if limit := excess(data, max_depth=limits.json_depth, max_values=limits.json_values):
+    try:
+        body = parse_within(
+            data.removeprefix(b"\xef\xbb\xbf"),
+            _BODY.decode,
+            max_depth=limits.json_depth,
+            max_values=limits.json_values,
+        )
+        return body, msgspec.convert(body, shape)
+    except OutOfBounds as error:
+        limit = str(error)
         what = "is nested too deeply" if limit == "json_depth" else "holds too many values"
         message = f"The body {what}: gateway.limits.{limit} is {getattr(limits, limit):,}."
-        raise GatewayError(400, f"{limit}_exceeded", message)
-    try:
-        body = _BODY.decode(data.removeprefix(b"\xef\xbb\xbf"))
-        return body, msgspec.convert(body, shape)
+        raise GatewayError(400, f"{limit}_exceeded", message) from None
     except msgspec.ValidationError as error:
         named = re.search(r"`\$\.(\w+)", str(error)) or re.search(r"field `(\w+)", str(error))
         message = f"The body is not a chat request. {error}."

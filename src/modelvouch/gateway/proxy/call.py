@@ -1,6 +1,7 @@
 """One request for a model, in the gateway's own form, and what has become of it so far."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -12,8 +13,10 @@ from urllib.parse import quote
 import msgspec
 
 from modelvouch.endpoints.breaker import Source
+from modelvouch.guard.pins import Pins
 from modelvouch.store.recording import AttemptRecord
 from modelvouch.wire.chat import Body
+from modelvouch.wire.protocols.native_request import NativeRequest
 
 if TYPE_CHECKING:
     from modelvouch.telemetry.traces import Trace
@@ -26,6 +29,7 @@ _SESSION_HEADER = re.compile(
     r"|x-opencode-session|x-openwebui-chat-id|x-litellm-trace-id",
     re.IGNORECASE,
 )
+_PARTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _BYTES_PER_TOKEN, _USUAL_OUTPUT = 3, 1024
 
 
@@ -86,6 +90,8 @@ class Call:
     body: Body  # as OpenAI's chat completions has it, whatever the client speaks
     size: int  # in bytes, as JSON
     ids: Ids
+    native: NativeRequest | None = None  # as it is written, if that is in another protocol
+    pins: Pins | None = None  # the guard's notes, once they have been taken out of it
     mode: str = "live"
     stream: bool = False
     wants_usage: bool = False
@@ -97,6 +103,36 @@ class Call:
     unfit_for: tuple[str, ...] = ()  # endpoints that lack something that it asks for
     has_our_limit: bool = False  # of tokens, which its author did not ask for
     was_cancelled: bool = False  # on one of its routes
+    # Its lists, each with the bytes that the client sent. Nothing may change these in place.
+    _verbatim: dict[str, tuple[object, msgspec.Raw]] | None = None
+
+    def keep_verbatim(self, data: bytes) -> None:
+        """A history takes twice as long to write as to read, so it goes on as it came."""
+        parts = _PARTS.decode(data.removeprefix(BOM_UTF8))
+        lists = ((name, each) for name, each in self.written.items() if isinstance(each, list))
+        self._verbatim = {name: (each, parts[name]) for name, each in lists}
+
+    def encode(self, body: Body) -> bytes:
+        """`body` is this request, as it has been reworded for an endpoint."""
+        if self._verbatim:
+            kept = self._verbatim.items()
+            body = body | {name: raw for name, (each, raw) in kept if body.get(name) is each}
+        return msgspec.json.encode(body)
+
+    def again(self, mode: str) -> "Call":
+        """The same request, for a call of the gateway's own."""
+        if self.native:
+            return NativeCall(self.native, size=self.size, ids=self.ids, mode=mode)
+        return Call(body=self.body, size=self.size, ids=self.ids, mode=mode, stream=self.stream)
+
+    @property
+    def written(self) -> Body:
+        """In its own protocol, so with no need to translate it."""
+        return self.native.body if self.native else self.body
+
+    @property
+    def model(self) -> str:
+        return str(self.written["model"])
 
     def flag(self, name: str) -> None:
         self.flags = f"{self.flags} {name}".lstrip()
@@ -124,4 +160,33 @@ class Call:
     @property
     def max_tokens(self) -> int:
         """0 if it sets no limit."""
+        if self.native:
+            return self.native.body.get(self.native.spoken.limit) or 0
         return max(0, self.body.get("max_completion_tokens") or self.body.get("max_tokens") or 0)
+
+
+class NativeCall(Call):
+    """In Messages or Responses. It is translated only if something reads its `body`."""
+
+    def __init__(
+        self,
+        native: NativeRequest,
+        *,
+        size: int,
+        ids: Ids,
+        mode: str = "live",
+        pins: Pins | None = None,
+    ) -> None:
+        stream = bool(native.body.get("stream"))
+        super().__init__(
+            body={}, size=size, ids=ids, native=native, pins=pins, mode=mode, stream=stream
+        )
+
+    @property
+    def body(self) -> Body:
+        assert self.native
+        return self.native.as_chat
+
+    @body.setter
+    def body(self, body: Body) -> None:
+        assert not body, "change `native` instead"

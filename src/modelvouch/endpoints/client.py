@@ -19,6 +19,7 @@ from modelvouch.wire.failures import OUT_OF_TOKENS, Failure, FailureKind, summar
 from modelvouch.wire.protocols.registry import PROTOCOLS
 from modelvouch.wire.quotes import Wording
 from modelvouch.wire.replies import read_reply, reject
+from modelvouch.wire.scores import condensed
 
 _ASKS_AGAIN_AFTER_THINKING = 3
 
@@ -137,6 +138,9 @@ class Client:
     def _read(self, request: ChatRequest, response: Response) -> tuple[Response, Reply | Failure]:
         """The transport has masked whole keys. What holds one in pieces must not be kept either."""
         outcome = read_reply(self.endpoint.protocol, response.status, response.body, request)
+        if isinstance(outcome, Reply) and request.written and not outcome.scores:
+            response = replace(response, body=condensed(request, outcome))
+            outcome = read_reply(self.endpoint.protocol, response.status, response.body, request)
         if isinstance(outcome, Failure) or not spells_a_key(outcome, self._transport.scrub_answer):
             return response, outcome
         if outcome.stream_end is None and (outcome.tokens or outcome.scored_prompt):

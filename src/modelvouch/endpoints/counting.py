@@ -74,19 +74,23 @@ class Counter:
                 return len(start) + extra
             length *= 2
 
-    def _rendered(self, body: Body) -> str | None:
-        if not self.template:
-            return None
+    def render(self, body: Body, **more: object) -> str | None:
+        """Through the chat template. None if that refuses it."""
         switches = body.get("chat_template_kwargs")
         values = dict(self.special_tokens) | (switches if isinstance(switches, dict) else {})
         values |= {
             "messages": list(map(_for_a_template, body["messages"])),
             "tools": body.get("tools"),
-            "add_generation_prompt": True,
         }
         try:
-            text = _compile(self.template).render(values)
+            return _compile(self.template).render(values | more)
         except Exception:  # A template is a program, and may refuse a conversation in any way.
+            return None
+
+    def _rendered(self, body: Body) -> str | None:
+        if not self.template:
+            return None
+        if (text := self.render(body, add_generation_prompt=True)) is None:
             return None
         # Servers find their own way to show the model what its template leaves out.
         return text if "tools" in self.template else text + "".join(_beside_the_text(body))
@@ -139,7 +143,7 @@ def _compile(source: str) -> "Template":
 
 def with_tokenizer(plain: Counter, source: str, folder: Path, *, templated: bool) -> Counter:
     """`source` is a tokenizer.json, its folder or a name on the Hugging Face hub."""
-    path = _locate(source, folder)
+    path = locate_tokenizer(source, folder)
     try:
         tokenizer = read_tokenizer(path, is_rendered=True)
         template, special_tokens = _chat_template(path.parent) if templated else ("", ())
@@ -157,7 +161,7 @@ def with_tokenizer(plain: Counter, source: str, folder: Path, *, templated: bool
     )
 
 
-def _locate(source: str, folder: Path) -> Path:
+def locate_tokenizer(source: str, folder: Path) -> Path:
     path = folder / Path(source).expanduser()
     if not path.exists() and source.count("/") == 1 and not source.endswith(".json"):
         from huggingface_hub import hf_hub_download

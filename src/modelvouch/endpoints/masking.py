@@ -24,7 +24,8 @@ def text_scrubber(secrets: Iterable[str]) -> Scrubber:
 def spells_a_key(reply: Reply, scrub: Scrubber) -> bool:
     """Whether a key shows once its tokens, or the pieces of its stream, are joined."""
     tokens = b"".join(each.data for each in (*reply.scored_prompt, *reply.tokens))
-    texts = (reply.text, reply.reasoning, *(each.arguments for each in reply.tool_calls))
+    scored = "".join(reply.scores.tokens) if reply.scores else ""
+    texts = (scored, reply.text, reply.reasoning, *(each.arguments for each in reply.tool_calls))
     joined = "\n".join((tokens.decode(errors="replace"), *texts))
     return scrub(joined) != joined
 

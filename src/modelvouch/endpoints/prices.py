@@ -34,6 +34,8 @@ def worst_usage(request: ChatRequest, extra_body: Body | None = None) -> Usage:
     if request.http and request.http.get:
         return Usage()
     prompt_bytes = len(msgspec.json.encode(request.messages)) + len(request.prefix.encode())
+    if request.written and not request.prefix:
+        prompt_bytes += len(msgspec.json.encode(request.written))
     if request.tools or request.response_format:
         described = msgspec.json.encode([request.tools, request.response_format])
         prompt_bytes += len(described) + TOOL_PREAMBLE_TOKENS

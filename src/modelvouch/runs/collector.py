@@ -89,7 +89,8 @@ class Collector:
         if key in self._ledger.exchanges:
             return self._ledger.exchanges[key]
         if endpoint in self._backends:
-            await self._ask_backend(endpoint, item, request)
+            if not self._closing:
+                await self._ask_backend(endpoint, item, request)
         else:
             if key not in self._calls and self._is_open(endpoint):
                 self._calls[key] = background(self._collect(endpoint, item, request))

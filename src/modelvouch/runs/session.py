@@ -99,7 +99,7 @@ async def collect(
         max_requests=dict(limits.max_requests),
         max_cost=limits.max_cost,
     )
-    if evidence.ledger.attempts:
+    if evidence.ledger.attempts or evidence.ledger.exchanges:
         check_unchanged(evidence.ledger, start, run.may_change)
     evidence.append(start)
     # The HTTP client is a quarter of the start-up time, and reports and dry runs never need it.

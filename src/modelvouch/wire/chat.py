@@ -1,6 +1,7 @@
 """One request and reply shape for every protocol."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
@@ -25,6 +26,20 @@ class Http(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     padding_bytes: int = 0  # of white space after the JSON, which costs no tokens
 
 
+class ToolCall(msgspec.Struct, frozen=True):
+    name: str
+    arguments: str  # meant to be JSON
+
+
+class Written(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A reply that a host wrote, for another to score."""
+
+    text: str = ""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    at: datetime | None = None  # Some chat templates tell the model the date.
+
+
 class ChatRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What to ask. Messages have OpenAI's shape; `None` leaves a setting to the provider."""
 
@@ -37,6 +52,7 @@ class ChatRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     prefix: str = ""  # the start of the answer, to be continued
     prefix_style: PrefixStyle = "plain"
     score_prompt: bool = False  # ask for the logprobs of the prompt's own tokens too
+    written: Written | None = None  # the reply to score, in place of answering
     tentative: bool = False  # it tries out a feature, so a refusal is an answer and not an outage
     stop: tuple[str, ...] = ()
     seed: int | None = None
@@ -81,9 +97,34 @@ class Token(msgspec.Struct, frozen=True, gc=False):
     alternatives: tuple["Token", ...] = ()
 
 
-class ToolCall(msgspec.Struct, frozen=True):
-    name: str
-    arguments: str  # meant to be JSON
+class Scores(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a reference makes of each token of a `Written`. Lists have an entry for each."""
+
+    tokens: list[str]
+    best: list[str]  # the reference's likeliest token
+    ranks: list[int]  # among the listed alternatives, or `width` for a token that is not listed
+    width: int
+    # A row for each token, of little-endian 16-bit thousandths of a nat below 0: the listed
+    # alternatives' logprobs, best first, and then its own.
+    logprobs: bytes
+    # Bit n is set if the reply so far, or the reply or the prompt, has alternative n.
+    in_reply: list[int]
+    in_context: list[int]
+    parts: list[str]  # "thinking", "text" or "arguments", or "" where it is not to be judged
+    prompt_tokens: tuple[int, int]  # the fewest and the most that the host should have counted
+    reply_tokens: int
+
+    odd_opening: bool = False  # the reference would not have begun a reply as it was rebuilt
+    can_think: bool = False  # as far as the chat template shows
+
+    def __post_init__(self) -> None:
+        count, columns = len(self.tokens), (self.best, self.in_reply, self.in_context, self.parts)
+        fits = len(self.logprobs) == 2 * count * (self.width + 1) and 2 <= self.width <= 20
+        masks = (*self.in_reply, *self.in_context)
+        if not fits or any(len(each) != count for each in (*columns, self.ranks)):
+            raise ValueError("the scores do not fit their tokens")
+        if not all(0 <= r <= self.width for r in self.ranks) or any(m >> 20 for m in masks):
+            raise ValueError("a score is out of range")
 
 
 class Reply(msgspec.Struct, frozen=True, kw_only=True):
@@ -96,6 +137,7 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     usage: Usage | None = None
     tokens: tuple[Token, ...] = ()
     scored_prompt: tuple[Token, ...] = ()
+    scores: Scores | None = None  # of the request's `written`
     served_by: str | None = None  # the host behind a router, if the router says
     tool_calls: tuple[ToolCall, ...] = ()
     stream_end: str | None = None  # what closed its stream: "" for nothing, None if it was not one
@@ -142,6 +184,19 @@ def request_from(body: Body, reserved_tokens: int) -> ChatRequest:
 
 def saying(prompt: str) -> list[Message]:
     return [{"role": "user", "content": prompt}]
+
+
+def as_message(written: Written) -> Message:
+    """Chat templates and servers have three names for thinking."""
+    message: Message = {"role": "assistant", "content": written.text}
+    if written.reasoning:
+        message |= dict.fromkeys(("reasoning_content", "reasoning", "thinking"), written.reasoning)
+    if written.tool_calls:
+        message["tool_calls"] = [
+            {"id": f"call{n:05}", "type": "function", "function": msgspec.structs.asdict(each)}
+            for n, each in enumerate(written.tool_calls)
+        ]
+    return message
 
 
 def message_text(message: Message) -> str:

@@ -102,7 +102,7 @@ def reject(request: ChatRequest, reply: Reply) -> Failure | None:
         reply.reasoning.strip() or counted > 0 or _THOUGHT.match(reply.text)
     ):
         return Failure(FailureKind.THINKING, "the reply holds reasoning")
-    one_token = request.max_tokens == 1 and (reply.tokens or reply.scored_prompt)
+    one_token = request.max_tokens == 1 and (reply.tokens or reply.scored_prompt or request.written)
     # What a reply lacks can be the very thing that a probe is after.
     if not (reply.text or reply.tool_calls or one_token or request.http or request.stream):
         return Failure(FailureKind.EMPTY_REPLY, f"no text, finish reason {reply.finish_reason}")

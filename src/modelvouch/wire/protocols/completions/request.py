@@ -23,6 +23,9 @@ def encode(request: ChatRequest, model: str) -> Body:
         body["stop"] = [*request.stop[: _MOST_STOPS - len(ends)], *ends]
     kept = (*_SAME, "stop")
     logprobs = {} if request.top_logprobs is None else {"logprobs": request.top_logprobs}
+    if request.written:  # The prompt ends with it.
+        logprobs["echo"] = True
+        body.pop("stop", None)
     return {"prompt": prompt + request.prefix} | {k: body[k] for k in kept if k in body} | logprobs
 
 

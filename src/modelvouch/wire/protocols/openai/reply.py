@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from modelvouch.wire.chat import Body, Reply, Token, ToolCall, Usage, message_text
+from modelvouch.wire.chat import Body, Reply, Scores, Token, ToolCall, Usage, message_text
 
 # Providers write -9999 or -3.4e38 for "not measured"; no real logprob comes near.
 _SENTINEL_BELOW = -9000.0
@@ -64,6 +64,7 @@ class _Completion(msgspec.Struct):
     model: str | None = None
     usage: OpenAIUsage | None = None
     prompt_logprobs: list[dict[str, _PromptToken] | None] | None = None
+    modelvouch_scores: Scores | None = None  # what `wire.scores` leaves of those
 
 
 def decode(document: object) -> Reply:
@@ -84,6 +85,7 @@ def decode(document: object) -> Reply:
         usage=usage_of(completion.usage),
         tokens=tuple(map(_token, listed or ())),
         scored_prompt=tuple(_scored(each) for each in completion.prompt_logprobs or () if each),
+        scores=completion.modelvouch_scores,
         served_by=_served_by(document),
         tool_calls=tuple(map(tool_call, calls_in(message))),
     )

@@ -1,6 +1,6 @@
 """Requests in OpenAI's chat protocol."""
 
-from modelvouch.wire.chat import Body, Changes, ChatRequest
+from modelvouch.wire.chat import Body, Changes, ChatRequest, as_message
 
 
 def chat_path(base_path: str) -> str:
@@ -39,6 +39,14 @@ def encode(request: ChatRequest, model: str) -> Body:
 
 def _continuation(request: ChatRequest) -> Body:
     style = request.prefix_style
+    if written := request.written:
+        # Continuing cuts a message off after its text, which would lose a tool call.
+        goes_on = bool(written.text) and not written.tool_calls
+        return {
+            "messages": [*request.messages, as_message(written)],
+            "continue_final_message": goes_on,
+            "add_generation_prompt": False,
+        }
     if not request.prefix:
         return {}
     if style == "field":

@@ -1,0 +1,1 @@
+"""The reference scores every token of the replies that a host wrote."""

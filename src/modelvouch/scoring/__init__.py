@@ -1,0 +1,1 @@
+"""Having a reference score a reply that a host wrote."""

@@ -5,7 +5,8 @@ from random import Random
 
 from modelvouch.wire.chat import Message
 
-_SUBJECTS = """tides, sourdough, compound interest, bicycle gears, volcanoes, vaccines, chess openings,
+_SUBJECTS = """tides, sourdough, compound interest, bicycle gears, volcanoes, vaccines,
+chess openings,
 composting, jazz, inflation, sleep, bridges, bees, passwords, glaciers, tea, photography, maps,
 rainbows, batteries, the Silk Road, marathons, coral reefs, insurance, origami, eclipses, recycling,
 SQL joins, recursion, hash tables, unit tests, rent contracts, job interviews, house plants, whales,

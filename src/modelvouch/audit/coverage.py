@@ -37,6 +37,8 @@ def level_of(plan: AuditPlan, results: Mapping[str, MethodResult]) -> str | None
     methods = [METHODS[name] for name in results if name != "checks"]
     if not methods:
         return None
+    if list(results) in (["score"], ["score", "checks"]):
+        return str(results["score"].details.get("level", plan.tolerance))
     if plan.tolerance in LEVELS and not any(each.sees_precision for each in methods):
         return SAME_MODEL
     return plan.tolerance
@@ -55,6 +57,11 @@ def coverage(
             reasons |= dict.fromkeys(conditions, f"The {name} test was inconclusive.")
         else:
             tested += conditions
+        if name == "score":  # What it covers depends on the replies.
+            tested += result.details.get("tested", ())
+            reasons |= result.details.get("not_tested") or dict.fromkeys(
+                reasons, "Too little was scored."
+            )
         if name == "checks" and not result.checks:
             reasons = {k: result.reason if v == _BY_DEFAULT else v for k, v in reasons.items()}
         for check in result.checks:

@@ -6,7 +6,7 @@ from statistics import fmean
 import msgspec
 
 from modelvouch.audit.methods.base import Workload
-from modelvouch.audit.methods.registry import AUTO, METHODS, choose, possible_methods
+from modelvouch.audit.methods.registry import AUTO, METHODS, SCORE_CHOSEN, choose, possible_methods
 from modelvouch.audit.plan import AuditPlan, PreparedAudit
 from modelvouch.config.capabilities import Manner
 from modelvouch.config.settings import Price
@@ -77,7 +77,10 @@ def _estimate(prepared: PreparedAudit) -> Estimate:
     workloads, notes = [], []
     for index, planned in enumerate(plan.methods):
         groups, why = {planned: plan.candidates}, ""
-        if planned == AUTO:
+        if planned == AUTO and plan.scoring:
+            groups = {"score": plan.candidates}
+            notes.append(SCORE_CHOSEN)
+        elif planned == AUTO:
             groups, why = choose(plan, _likely_manners(prepared))
             notes.append(why if plan.reference in plan.manners else _UNPROBED)
         for name, candidates in groups.items():

@@ -21,6 +21,8 @@ class AuditOptions:
     accept: Sequence[str] = ()
     diagnose: bool | None = None  # None: only if the methods are left to the audit
     reference_file: str | os.PathLike[str] | None = None
+    reference_weights: str | os.PathLike[str] | None = None
+    traffic: str | os.PathLike[str] | None = None
     rank: bool = False
     prompts: str | os.PathLike[str] | None = None
     max_requests: int | None = None

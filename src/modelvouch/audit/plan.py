@@ -12,6 +12,7 @@ from modelvouch.config.capabilities import Manner
 from modelvouch.endpoints.profiles import PROFILES
 from modelvouch.errors import InputError
 from modelvouch.runs.session import PreparedRun
+from modelvouch.scoring.servers import Way
 from modelvouch.stats.afl import OTHER, Estimator
 from modelvouch.wire.chat import PrefixStyle
 
@@ -63,6 +64,16 @@ class EflDesign(msgspec.Struct, frozen=True, kw_only=True):
     digits: int | None = None  # score up to this many digits, and skip answers with too few
 
 
+class ScoringDesign(msgspec.Struct, frozen=True, kw_only=True):
+    ways: tuple[Way, ...] = ()  # in which the reference may be able to score
+    # The rest is for logs, by host: the replies drawn, the ways in which they were sampled, and
+    # those that were left out, by reason.
+    logged: dict[str, int] = {}
+    groups: dict[str, int] = {}
+    skipped: dict[str, dict[str, int]] = {}
+    temperature: float | None = None  # of a request that sets none
+
+
 class Roles(msgspec.Struct, frozen=True, kw_only=True):
     reference: str  # empty if there is none
     control: str | None
@@ -82,6 +93,7 @@ class AuditPlan(Roles, frozen=True, kw_only=True):
     sampling: SamplingDesign = SamplingDesign()
     afl: AflDesign = AflDesign()
     efl: EflDesign = EflDesign()
+    scoring: ScoringDesign | None = None  # if the reference may be asked to score
     # By method, a sample size that is fixed in advance: prompts, draws in each context, sequences.
     samples: dict[str, int] = {}
     advertised: dict[str, Advertised] = {}
@@ -94,6 +106,10 @@ class AuditPlan(Roles, frozen=True, kw_only=True):
     recorded: datetime | None = None  # when, if the reference is a recording
     level_asked: bool = False  # otherwise `tolerance` gives way to the sharpest that can be tested
     edition: int = 1
+
+    @property
+    def has_local_reference(self) -> bool:
+        return bool(self.scoring and "weights" in self.scoring.ways)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ from modelvouch.audit.methods.registry import (
     possible_methods,
     recorded_plan,
 )
+from modelvouch.audit.methods.score.levels import LEVEL_NAMES
 from modelvouch.audit.openrouter import RouterHosts, discover, open_router, with_hosts
 from modelvouch.audit.options import AuditOptions
 from modelvouch.audit.plan import (
@@ -33,14 +34,25 @@ from modelvouch.audit.plan import (
 from modelvouch.audit.prompts.source import open_prompts
 from modelvouch.audit.recorded_reference import RecordedReference
 from modelvouch.audit.results import Advertised, Kind
+from modelvouch.audit.scoring_plan import (
+    SCORE,
+    known_to_score,
+    open_traffic,
+    with_scoring,
+    with_traffic,
+    with_weights,
+)
+from modelvouch.audit.traffic import Served
 from modelvouch.config.capabilities import load_capabilities
 from modelvouch.config.loading import Config
 from modelvouch.config.settings import Endpoint
 from modelvouch.endpoints.profiles import PROFILES, profile_name
 from modelvouch.errors import InputError, suggest
+from modelvouch.runs.backends import Backend
 from modelvouch.runs.budget import limits_for
 from modelvouch.runs.ledger import Ledger
-from modelvouch.runs.session import find_resumed
+from modelvouch.runs.session import AskerWrapper, as_it_is, find_resumed
+from modelvouch.scoring.local import LocalWeights
 from modelvouch.wire.protocols.registry import PROTOCOLS, ProtocolName
 
 _NO_REFERENCE = (
@@ -48,9 +60,15 @@ _NO_REFERENCE = (
     "or as `audit: {reference: NAME}` in the config file."
 )
 
+# A higher --max-requests draws more of a log.
+_OF_THE_SAMPLE = ("scoring.logged", "scoring.groups", "scoring.skipped")
 
-def prepare(config: Config, options: AuditOptions, command: str = AUDIT) -> PreparedAudit:
-    """`command` is `RECORD` for a run that asks the reference alone."""
+
+def prepare(
+    config: Config, options: AuditOptions, command: str = AUDIT, live: Sequence[Served] = ()
+) -> PreparedAudit:
+    """`command` is `RECORD` for a run that asks the reference alone. `live` stands for a log."""
+    config, options = with_weights(config, options)
     settings = config.settings.audit
     asked = settings.tolerance if options.tolerance is None else options.tolerance
     tolerance = SAME_PRECISION if asked is None else str(asked).strip().lower()
@@ -67,7 +85,14 @@ def prepare(config: Config, options: AuditOptions, command: str = AUDIT) -> Prep
     file = None if options.prompts is None else Path(options.prompts)
     prompts = open_prompts(file, seed, config.settings.guard, begun.prompts if begun else None)
 
-    recorded, backends = None, {}
+    recorded, traffic, note = None, None, ""
+    backends: dict[str, Backend] = {}
+    if options.traffic or live:
+        if options.methods and methods != (SCORE,):
+            raise InputError("Only the method score reads a log. Leave --method out.")
+        traffic, note = open_traffic(config, options, seed, begun, live)
+        options, methods = replace(options, candidates=list(traffic.hosts)), (SCORE,)
+        backends |= traffic.hosts
     if options.reference_file:
         recorded = RecordedReference(Path(options.reference_file), options)
         backends = {recorded.name: recorded}
@@ -75,6 +100,23 @@ def prepare(config: Config, options: AuditOptions, command: str = AUDIT) -> Prep
         options = replace(options, reference=recorded.name)
     config, options, advertised = _with_sweep(config, options, earlier, begun)
     roles = _roles(config, options, command)
+    if traffic:
+        roles = msgspec.structs.replace(roles, control=None)
+    if weights := config.weights.get(roles.reference):
+        if (
+            command == RECORD
+            or roles.control
+            or {*methods} - {SCORE, "checks"}
+            or methods == ("checks",)
+        ):
+            raise InputError(
+                f"{roles.reference!r} is local weights, which score replies and write none. "
+                "Audit with the method score, and no control."
+            )
+        backends[roles.reference] = LocalWeights(weights, config.folder)
+        methods, is_named = methods or (SCORE, "checks"), bool(methods)
+    else:
+        is_named = bool(methods)
     endpoints = {name: config.endpoint(name) for name in roles.endpoints if name not in backends}
     if command == AUDIT and not roles.candidates:
         raise InputError("There is no candidate to audit. Add an endpoint beside the reference.")
@@ -88,7 +130,7 @@ def prepare(config: Config, options: AuditOptions, command: str = AUDIT) -> Prep
         seed=seed,
         prompts=prompts.identity,
         advertised=advertised,
-        diagnose=not methods if options.diagnose is None else options.diagnose,
+        diagnose=not is_named if options.diagnose is None else options.diagnose,
         accept=_known(
             "kind of finding", [*settings.accept, *options.accept], [k.value for k in Kind]
         ),
@@ -102,6 +144,12 @@ def prepare(config: Config, options: AuditOptions, command: str = AUDIT) -> Prep
         plan = msgspec.structs.replace(plan, manners=begun.manners)
     if recorded:
         plan, prompts = recorded.follow(plan, named_methods=bool(methods))
+    if traffic:
+        plan, prompts = with_traffic(plan, traffic, options.temperature)
+        prompts.note = note
+    wrap_asker: AskerWrapper = as_it_is
+    if SCORE in plan.methods or _may_score(plan, config, command, begun):
+        plan, wrap_asker = with_scoring(plan, config)
     limits = limits_for(
         endpoints,
         request_caps(plan, options.max_requests),
@@ -119,8 +167,18 @@ def prepare(config: Config, options: AuditOptions, command: str = AUDIT) -> Prep
         secrets=config.secrets,
         state_dir=config.state_dir,
         resumes=resumes,
-        may_change=("accept", "diagnose", "level_asked", "edition"),
+        may_change=("accept", "diagnose", "level_asked", "edition", *_OF_THE_SAMPLE),
+        wrap_asker=wrap_asker,
     )
+
+
+def _may_score(plan: AuditPlan, config: Config, command: str, begun: AuditPlan | None) -> bool:
+    """Ranks, controls and a tolerance in numbers belong to the other tests of identity."""
+    if begun:
+        return bool(begun.scoring)
+    is_plain = plan.tolerance in LEVEL_NAMES and not (plan.rank or plan.control or plan.recorded)
+    is_open = command == AUDIT and AUTO in plan.methods
+    return is_plain and is_open and known_to_score(config, plan.reference)
 
 
 def _roles(config: Config, options: AuditOptions, command: str) -> Roles:
@@ -199,7 +257,7 @@ def _with_sampling(
     settings = config.settings.audit
     if not any(method.samples_answers for method in _methods(plan)):
         if (options.temperature, options.top_p) != (None, None):
-            raise InputError("--temperature and --top-p are for two-sample, afl and efl. Name one.")
+            raise InputError("--temperature and --top-p are for score, two-sample, afl and efl.")
         return plan
     temperature = settings.temperature if options.temperature is None else options.temperature
     top_p = settings.top_p if options.top_p is None else options.top_p
@@ -256,4 +314,6 @@ def request_caps(plan: AuditPlan, max_requests: int | None) -> dict[str, int]:
         )
         for name, budget in budgets.items()
     )
+    if plan.scoring and AUTO in budgets:
+        trusted += METHODS[SCORE].reference_requests(plan, max_requests or budgets[AUTO])
     return {name: each if name in plan.candidates else trusted for name in plan.endpoints}

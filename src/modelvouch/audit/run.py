@@ -52,7 +52,8 @@ def audit(arguments: AuditArguments) -> AuditResult:
     `KeyboardInterrupt`, and leaves a run that can be resumed.
     """
     config = arguments.config
-    if arguments.openrouter and config == DEFAULT_PATH and not DEFAULT_PATH.exists():
+    needs_none = arguments.openrouter or (arguments.traffic and arguments.reference_weights)
+    if needs_none and config == DEFAULT_PATH and not DEFAULT_PATH.exists():
         config = {}
     result = run_blocking(execute(prepare(load_config(config), arguments))).result
     raise_if_unusable(result.status, result.error)

@@ -48,7 +48,7 @@ class LoggedHost:
         if not (number.isdecimal() and int(number) < len(self.replies)):
             raise Stopped("The log has no more replies.")
         served = self.replies[int(number)]
-        headers = {"date": served.at.isoformat()} if served.at else {}
+        headers = {"logged": served.at.isoformat()} if served.at else {}
         return recalled(endpoint, item, served.request, body_of(served.reply), headers)
 
 

@@ -1,5 +1,6 @@
 """`modelvouch audit`: a verdict for each candidate."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -49,6 +50,14 @@ def audit(
         Option(help="Spend up to 100 requests to name a fail's cause. Default: unless --method."),
     ] = None,
     reference_file: ReferenceFileOption = None,
+    reference_weights: Annotated[
+        Text,
+        Option(metavar="MODEL", help="A folder or hub name, whose weights score the replies."),
+    ] = None,
+    traffic: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A log of requests and replies. Its hosts are sent nothing."),
+    ] = None,
     rank: Annotated[
         bool, Option("--rank", help="Take equal samples and order by effect, showing ties.")
     ] = False,
@@ -118,13 +127,15 @@ def audit(
 
     if resume and (meant := next(filter(RUN_ID.fullmatch, candidates or ()), None)):
         raise InputError(f"--resume takes no id. To continue that run, give --run {meant}.")
+    if reference_weights and candidate_url and not candidate_model:
+        candidate_model = [reference_weights]
     trusted, others = Flags.given("reference", locals()), Flags.given("candidate", locals())
     forms = Forms(as_json=as_json, html=html, csv=csv)
-    forms.check(prompts, reference_file, config or DEFAULT_PATH)
+    forms.check(prompts, traffic, reference_file, config or DEFAULT_PATH)
     options = AuditOptions.from_flags(locals() | {"resume": run or resume})
     if trusted or others:
-        settings = config_from_flags(trusted, others, config)
-    elif openrouter and not (config or DEFAULT_PATH.exists()):
+        settings = config_from_flags(trusted, others, config, has_a_log=bool(traffic))
+    elif (openrouter or (traffic and reference_weights)) and not (config or DEFAULT_PATH.exists()):
         settings = load_config({})
     else:
         settings = load_config(config or DEFAULT_PATH)

@@ -35,9 +35,16 @@ class Flags:
         return bool(self.urls or self.models or self.key_envs or self.protocols)
 
 
-def config_from_flags(reference: Flags, candidates: Flags, config: Path | None) -> Config:
+def config_from_flags(
+    reference: Flags, candidates: Flags, config: Path | None, *, has_a_log: bool = False
+) -> Config:
     named = (reference.urls and reference.models) if reference else candidates.models
-    if not (named and candidates.urls):
+    if has_a_log and (candidates or not named):
+        raise InputError(
+            "With --traffic the log names the hosts. Give only --reference-url and "
+            "--reference-model, or --reference-weights."
+        )
+    if not (has_a_log or (named and candidates.urls)):
         raise InputError(
             "To audit without a config file, give --reference-url, --reference-model and at least "
             "one --candidate-url. With no live reference, give --candidate-model instead."

@@ -27,7 +27,7 @@ MethodOption = Annotated[
     Option(
         "--method",
         metavar="METHOD",
-        help="divergence, two-sample, afl, efl or checks. Repeatable. Default: checks, and "
+        help="score, divergence, two-sample, afl, efl or checks. Repeatable. Default: checks, and "
         "what the endpoints support.",
     ),
 ]
@@ -39,7 +39,11 @@ ToleranceOption = Annotated[
     ),
 ]
 TemperatureOption = Annotated[
-    float | None, Option(metavar="T", help="Temperature for methods that sample. Default: 1.")
+    float | None,
+    Option(
+        metavar="T",
+        help="Temperature for methods that sample, or a logged host's default. Default: 1.",
+    ),
 ]
 TopPOption = Annotated[
     float | None, Option(metavar="P", help="top_p for methods that sample. Default: 1.")

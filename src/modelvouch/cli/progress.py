@@ -109,8 +109,9 @@ class _Board:
         # Replaced, not changed, since the display reads it from its own thread.
         self._verdicts[name] = self._verdicts[name] | {standing.method: standing.verdict}
         if (verdict := self._verdict(name)) is not before:
-            requests = count(self._account(name).requests, "request")
-            self._announce(f"{name}: {verdict or 'open again'} after {requests}")
+            requests = self._account(name).requests
+            after = f" after {count(requests, 'request')}" if requests else ""
+            self._announce(f"{name}: {verdict or 'open again'}{after}")
 
     def _verdict(self, name: str) -> Verdict | None:
         """A pass or fail that the report will give too. It alone explains an inconclusive."""

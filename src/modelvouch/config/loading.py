@@ -11,7 +11,7 @@ from modelvouch.config.environment import Environment
 from modelvouch.config.fields import with_keys
 from modelvouch.config.files import read_yaml, refuse_lookalikes
 from modelvouch.config.rollout import DEFAULT, check_scopes
-from modelvouch.config.settings import FORMAT, Endpoint, FileSettings
+from modelvouch.config.settings import FORMAT, Endpoint, FileSettings, Weights
 from modelvouch.errors import InputError, refuse_newer, suggest
 
 DEFAULT_PATH = Path("modelvouch.yaml")
@@ -28,6 +28,7 @@ class Config:
     state_dir: Path
     unset: Mapping[str, list[str]]  # by endpoint, the variables it lacks
     unset_for_serving: Mapping[str, list[str]] = field(default_factory=dict)  # by section
+    weights: Mapping[str, str] = field(default_factory=dict)  # the endpoints that are local weights
     environment: Environment = field(repr=False)
 
     @property
@@ -37,6 +38,10 @@ class Config:
 
     def endpoint(self, name: str) -> Endpoint:
         """An endpoint that is about to be used, so its variables must be set."""
+        if name in self.weights:
+            raise InputError(
+                f"{name!r} is local weights, which can only be a reference that scores."
+            )
         if name not in self.settings.endpoints:
             raise InputError(
                 f"No endpoint is named {name!r}. {suggest(name, self.settings.endpoints)}"
@@ -78,6 +83,7 @@ def load_config(
     named = written.items() if isinstance(written, Mapping) else ()
     endpoints = {str(name).strip(): each for name, each in named}
     values = environment.expand(sections)
+    weights = _take_weights(values, label, environment)
     settings = validate(FileSettings, values, source=label, document=document, context=[*endpoints])
     if settings.rollout and DEFAULT in settings.rollouts:
         raise InputError(f"{label}: `rollout` is short for `rollouts.{DEFAULT}`. Keep one.")
@@ -89,8 +95,22 @@ def load_config(
         state_dir=folder / settings.state_dir.expanduser(),
         unset={name: environment.unset(each) for name, each in endpoints.items()},
         unset_for_serving={key: environment.unset(sections.get(key)) for key in _SERVING},
+        weights=weights,
         environment=environment,
     )
+
+
+def _take_weights(values: dict[str, Any], label: str, environment: Environment) -> dict[str, str]:
+    """Out of `endpoints`, since nothing that serves or probes has a use for them."""
+    found, written = {}, values.get("endpoints")
+    for name, each in list(written.items()) if isinstance(written, dict) else ():
+        if isinstance(each, dict) and "weights" in with_keys(each, Weights.known_keys()):
+            if missing := environment.unset(each):
+                raise InputError(environment.explain_unset(f"Endpoint {name!r}", missing[0]))
+            source = f"{label}, endpoint {name!r}"
+            found[str(name).strip()] = validate(Weights, each, source=source).weights
+            del values["endpoints"][name]
+    return found
 
 
 def _read(path: Path) -> Mapping[Any, Any]:

@@ -34,6 +34,7 @@ from modelvouch.config.fields import (
     Tolerance,
     Unescaped,
     http_url,
+    shorthand,
 )
 from modelvouch.config.files import plain_json
 from modelvouch.config.gateway import GatewaySettings, StoreSettings
@@ -203,6 +204,13 @@ class Endpoint(Settings):
         return {secret for secret in (*found, key, url.password or url.user) if secret}
 
 
+class Weights(Settings):
+    """A model on this machine, as a reference that scores."""
+
+    weights: Annotated[Name, AsTyped, Unescaped]
+    """A folder, or a name on the Hugging Face hub. Needs the `local` extra."""
+
+
 class OpenRouterSettings(Settings):
     base_url: Annotated[str | None, AsTyped] = Field(default=None, repr=False)
     """Default: the variable OPENROUTER_BASE_URL, else OpenRouter's own."""
@@ -235,7 +243,7 @@ class AuditSettings(Settings):
     contexts: tuple[ContextSettings, ...] = ()
     """Your own prompts for afl. Default: built in."""
     methods: Annotated[Names, Field(examples=["divergence", "two-sample", "checks"])] = ()
-    """divergence, two-sample, afl, efl or checks. Default: what the endpoints support."""
+    """score, divergence, two-sample, afl, efl or checks. Default: what the endpoints support."""
     accept: Names = ()
     """Kinds of finding that fail no one, such as model_name_mismatch."""
     max_context: int = 32_000
@@ -262,7 +270,7 @@ class FileSettings(Settings):
     """The version of this file's format."""
     state_dir: FilePath = Path(".modelvouch")
     """Where evidence is kept. A relative path starts from this file's folder."""
-    endpoints: dict[Name, Endpoint] = Field(default_factory=dict)
+    endpoints: dict[Name, Annotated[Endpoint, shorthand(Weights)]] = Field(default_factory=dict)
     """Each is one model at one URL, under a name of your choice."""
     audit: AuditSettings = AuditSettings()
     """Defaults for `audit`, `record` and `watch`."""

@@ -26,6 +26,7 @@ from modelvouch.runs.session import (
     run_blocking,
 )
 from modelvouch.runs.summary import RunStatus, status_of
+from modelvouch.scoring.servers import SERVER_WAYS, find_way
 from modelvouch.wire.chat import saying
 
 DEFAULT_MAX_CONTEXT = 140_000
@@ -192,6 +193,8 @@ async def _probe(asker: Asker, job: _Job) -> dict[str, Any]:
         details |= await service.prefix_style(
             subject, PROFILES[profile_name(endpoint)].prefix_styles
         )
+        if endpoint.protocol == "openai":
+            details["scoring"] = await find_way(asker, job.name, SERVER_WAYS) or "none"
         details |= await service.idempotency(subject, job.run)
         if job.concurrency:
             details |= await service.concurrency(subject, job.concurrency)

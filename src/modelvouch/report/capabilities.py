@@ -21,6 +21,7 @@ _DETAILS = {
     "Samples by default": "samples_by_default",
     "Stop sequences taken": "stop_sequences_accepted",
     "Prefix continuation": "prefix_style",
+    "Scores replies by": "scoring",
     "Idempotency keys": "idempotency_keys",
     "Modes": "modes",
     "Authentication": "authentication",

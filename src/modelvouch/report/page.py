@@ -11,6 +11,7 @@ from modelvouch.report.rows import (
     methods_of,
     rows_of,
     spending,
+    splits_of,
     title,
 )
 from modelvouch.report.templating import render_page
@@ -32,6 +33,7 @@ def audit_page(result: AuditResult) -> str:
         uses=[(row.endpoint, row.cost) for row in rows],
         failures_of=failures_of,
         spending=spending(result),
+        splits_of=splits_of,
         effect_text=effect_text,
         trail_chart=trail_chart,
     )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from modelvouch.audit.blinding import WITHHELD
 from modelvouch.audit.results import AuditResult, CandidateResult, Effect, EndpointResult
@@ -93,6 +94,15 @@ def _rank(candidate: CandidateResult, result: AuditResult) -> str:
 
 def effect_text(effect: Effect | None) -> str:
     return f"{effect.estimate:.3f} [{effect.low:.3f}, {effect.high:.3f}]" if effect else "–"
+
+
+def splits_of(candidate: CandidateResult) -> dict[str, list[dict[str, Any]]]:
+    """The parts of a log that were judged alone, by what sets them apart."""
+    parts: dict[str, list[dict[str, Any]]] = {}
+    for method in candidate.methods.values():
+        for each in method.details.get("splits", ()):
+            parts.setdefault(each["by"], []).append(each)
+    return parts
 
 
 def methods_of(result: AuditResult) -> list[str]:

@@ -22,6 +22,7 @@ from modelvouch.report.rows import (
     methods_of,
     rows_of,
     spending,
+    splits_of,
     title,
 )
 from modelvouch.report.tables import VerdictTable, make_table, plain
@@ -124,6 +125,9 @@ def _grounds(candidate: CandidateResult) -> Iterator[RenderableType]:
     for finding in candidate.findings:
         yield plain(f"{finding.kind}{' (accepted)' * finding.accepted}: {finding.summary}")
         yield from map(example_lines, finding.examples[:1])
+    for by, parts in splits_of(candidate).items():
+        told = (f"{each['name']}: {each['verdict']} ({each['replies']:,})" for each in parts)
+        yield plain(f"By {by}: {'; '.join(told)}.")
     if candidate.tested:
         yield plain(f"Tested: {'; '.join(candidate.tested)}.", "dim")
     if untested := [each.condition for each in candidate.not_tested]:

@@ -40,6 +40,11 @@ PlanT = TypeVar("PlanT")
 Fields = ParamSpec("Fields")
 Arguments = TypeVar("Arguments")
 Result = TypeVar("Result")
+AskerWrapper = Callable[[Asker, Evidence], Asker]
+
+
+def as_it_is(asker: Asker, _: Evidence) -> Asker:
+    return asker
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +61,7 @@ class PreparedRun(Generic[PlanT]):
     resumes: Path | None = None  # the evidence of the run that this one continues
     may_change: tuple[str, ...] = ()  # the parts of the plan that resuming need not keep
     may_be_blank: tuple[str, ...] = ()  # endpoints whose blank replies are a result, and no outage
-    wrap_asker: Callable[[Asker, Evidence], Asker] = lambda asker, _: asker
+    wrap_asker: AskerWrapper = as_it_is
 
     @property
     def all_secrets(self) -> frozenset[str]:

@@ -19,6 +19,7 @@ from modelvouch.wire.scores import MOST_ALTERNATIVES
 
 # With `prompt_logprobs` the server applies its own chat template. With `echo` the caller does.
 Way: TypeAlias = Literal["weights", "prompt_logprobs", "echo"]
+SERVER_WAYS: tuple[Way, ...] = ("prompt_logprobs", "echo")
 _QUESTION, _ANSWER = "Name a river.\n", "The Danube runs through ten countries."
 
 

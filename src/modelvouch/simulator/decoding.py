@@ -62,6 +62,7 @@ def decode(
         completion_tokens=len(steps),
         tokens=None if query.top_logprobs is None else _describe(steps, query.top_logprobs),
         scored_prefix=scored,
+        before_prefix=count_prompt_tokens(query.messages),
         stop_sequence=stop_sequence,
     )
 

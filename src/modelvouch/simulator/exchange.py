@@ -30,6 +30,7 @@ class Query:
     lacks_reasoning: bool = False  # an earlier tool call came back without it
     top_k: int = 0
     prefix: str = ""  # the start of the answer, if the host is to continue one
+    prefix_thought: str = ""  # the thinking that came before it
     prefix_style: str = "plain"
     prompt_logprobs: int | None = None
     tools: Sequence[tuple[str, Schema]] = ()  # that may be called: names and parameters
@@ -55,6 +56,7 @@ class HostAnswer:
     completion_tokens: int
     tokens: tuple[GeneratedToken, ...] | None = None
     scored_prefix: tuple[GeneratedToken, ...] | None = None
+    before_prefix: int = 0  # the prompt's tokens, which the toy model has no scores for
     stop_sequence: str | None = None
     reasoning: str | None = None
     reasoning_tokens: int = 0

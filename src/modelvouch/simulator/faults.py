@@ -59,13 +59,14 @@ class Faults:
     prefix: Literal["any", "none", "continue", "plain", "partial", "prefix", "field"] = _fault(
         "any", "The way of giving a prefix that it continues: any, none, …"
     )
-    prompt_logprobs: bool = _fault(False, "Score a supplied prefix, as vLLM does")
+    prompt_logprobs: bool = _fault(False, "Score a supplied reply, by prompt_logprobs or echo")
     thinking: Literal["off", "optional", "forced"] = _fault(
         "off", "off, optional (on unless switched off) or forced"
     )
     thinking_tokens: int | None = _fault(
         None, "Think for about this long, which varies by prompt, request and reasoning_effort"
     )
+    thinking_obeys: bool = _fault(False, "Think at the request's temperature, not always at 1")
     thinking_shown: Literal["apart", "hidden", "leaked"] = _fault(
         "apart", "apart, hidden (only counted) or leaked (in the content, between think tags)"
     )

@@ -1,8 +1,10 @@
 """The server's side of OpenAI's chat completions protocol."""
 
+import re
 import time
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 from zlib import crc32
 
@@ -16,6 +18,10 @@ from modelvouch.simulator.exchange import (
     Query,
     StreamEvent,
 )
+
+_UNSCORED = GeneratedToken(b"#", -1.0, ((b"#", -1.0),))
+_CHAT_ML = re.compile(r"<\|im_start\|>(\w+)\n(.*?)(?:<\|im_end\|>|\Z)", re.S)
+_THOUGHT = re.compile(r"<think>(.*?)</think>(.*)", re.S)
 
 
 class _OpenAITurn(msgspec.Struct):
@@ -80,6 +86,7 @@ class OpenAIChat:
         return Query(
             messages=turns[:-1] if continued else turns,
             prefix=turns[-1]["content"] if continued else body.prefix or "",
+            prefix_thought=str(body.messages[-1].reasoning_content or "") if continued else "",
             prefix_style=_prefix_style(body),
             prompt_logprobs=body.prompt_logprobs,
             temperature=1.0 if body.temperature is None else body.temperature,
@@ -109,7 +116,7 @@ class OpenAIChat:
         if answer.reasoning is not None:
             message["reasoning_content"] = answer.reasoning
         logprobs = None if answer.tokens is None else {"content": list(map(_token, answer.tokens))}
-        scored = answer.scored_prefix
+        scored = _scored(answer)
         return {
             **({"prompt_logprobs": [None, *map(_position, scored)]} if scored else {}),
             "id": f"chatcmpl-{uuid.uuid4().hex}",
@@ -172,17 +179,21 @@ class OpenAICompletions(OpenAIChat):
 
     def read_query(self, document: dict[str, Any], headers: Mapping[str, str]) -> Query:
         count = document.get("logprobs")
-        chat = {
+        chat: dict[str, Any] = {
             "messages": [{"role": "user", "content": document.get("prompt")}],
             "logprobs": count is not None,
             "top_logprobs": count,
         }
+        if document.get("echo"):
+            chat |= {"messages": _chat_in(str(document.get("prompt"))), "prompt_logprobs": count}
         if document.get("stream"):
             raise HostRefusal(400, "The simulator does not stream plain prompts.", param="stream")
         return super().read_query(document | chat, headers)
 
     def write_answer(self, answer: HostAnswer, model: str) -> dict[str, Any]:
-        tokens = list(map(_token, answer.tokens or ()))
+        echo = (_UNSCORED, *_scored(answer)) if answer.scored_prefix else ()
+        tokens = list(map(_token, (*echo, *(answer.tokens or ()))))
+        answer = replace(answer, scored_prefix=None)
         logprobs = {
             "tokens": [each["token"] for each in tokens],
             "token_logprobs": [each["logprob"] for each in tokens],
@@ -194,6 +205,23 @@ class OpenAICompletions(OpenAIChat):
             "object": "text_completion",
             "choices": choices,
         }
+
+
+def _scored(answer: HostAnswer) -> tuple[GeneratedToken, ...]:
+    """All of the prompt but its first token."""
+    scored = answer.scored_prefix
+    return (*[_UNSCORED] * (answer.before_prefix - 1), *scored) if scored else ()
+
+
+def _chat_in(prompt: str) -> list[dict[str, str]]:
+    """A prompt to echo is in ChatML, or else its first line is the user's and the rest a reply."""
+    turns = _CHAT_ML.findall(prompt)
+    if not turns:
+        turns = list(zip(("user", "assistant"), prompt.split("\n", 1), strict=False))
+    messages = [{"role": role, "content": text} for role, text in turns]
+    if thinking := _THOUGHT.fullmatch(messages[-1]["content"]):
+        messages[-1] |= {"reasoning_content": thinking[1], "content": thinking[2]}
+    return messages
 
 
 def _schema(wanted: _ResponseFormat | None) -> dict[str, Any] | None:

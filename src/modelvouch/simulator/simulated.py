@@ -9,7 +9,14 @@ from zlib import crc32
 import numpy as np
 
 from modelvouch.simulator.decoding import decode
-from modelvouch.simulator.exchange import HostAnswer, HostRefusal, Messages, Query, Schema
+from modelvouch.simulator.exchange import (
+    GeneratedToken,
+    HostAnswer,
+    HostRefusal,
+    Messages,
+    Query,
+    Schema,
+)
 from modelvouch.simulator.faults import Faults
 from modelvouch.simulator.host import BaseHost
 from modelvouch.simulator.model import WIDTH, ModelContext, ToyModel, count_prompt_tokens
@@ -29,6 +36,7 @@ _OTHER_MODEL_SEED = 1
 _CODE_WORD = re.compile(r"code word is (\w+)")
 _SAMPLES = {"string": "toy", "integer": 1, "number": 1.5, "boolean": True}
 _MAX_DEPTH = 16
+_END_OF_THOUGHT = GeneratedToken(b"</think>", 0.0, ((b"</think>", 0.0),))
 
 
 class SimulatedHost(BaseHost):
@@ -51,7 +59,9 @@ class SimulatedHost(BaseHost):
         query = _as_understood(query, faults)
         limits = (query.max_tokens, faults.truncate_tokens)
         max_tokens = min((limit for limit in limits if limit is not None), default=2**31)
-        if thinks:
+        if query.prefix_thought and query.prompt_logprobs is not None:
+            answer = self._score_thought(model, query, faults, max_tokens)
+        elif thinks and query.prompt_logprobs is None:
             answer = self._think_and_answer(model, query, faults, max_tokens)
         else:
             answer = self._answer(model, query, faults, max_tokens)
@@ -83,9 +93,11 @@ class SimulatedHost(BaseHost):
     def _think_and_answer(
         self, model: ToyModel, query: Query, faults: Faults, max_tokens: int
     ) -> HostAnswer:
-        """The thought is always sampled, spends the token budget and sways the answer."""
+        """The thought spends the token budget and sways the answer."""
         if faults.thinking_tokens is None:
             thinking = Query(messages=query.messages, seed=query.seed)
+            if faults.thinking_obeys:
+                thinking = replace(thinking, temperature=query.temperature, top_p=query.top_p)
             written = self._write(model, thinking, faults, min(max_tokens, _REASONING_TOKENS))
             thought, spent = written.text, written.completion_tokens
         else:
@@ -94,13 +106,21 @@ class SimulatedHost(BaseHost):
             luck = self._random.lognormal(sigma=_THINKING_SPREAD)
             spent = min(max_tokens, math.ceil(usual * luck))
             thought = f"{luck:.3f}" + " hmm" * (spent - 1)
-        answer = self._answer(model, query, faults, max_tokens - spent, 2 + crc32(thought.encode()))
+        answer = self._answer(model, query, faults, max_tokens - spent, _sway(thought))
         billed = round(spent * faults.thinking_multiplier)
         answer = replace(answer, completion_tokens=billed + answer.completion_tokens)
         if faults.thinking_shown == "leaked":
             return replace(answer, text=f"<think>{thought}</think>{answer.text}")
         shown = thought if faults.thinking_shown == "apart" else None
         return replace(answer, reasoning=shown, reasoning_tokens=billed)
+
+    def _score_thought(
+        self, model: ToyModel, query: Query, faults: Faults, max_tokens: int
+    ) -> HostAnswer:
+        thought = self._write(model, replace(query, prefix=query.prefix_thought), faults, 0)
+        answer = self._write(model, query, faults, max_tokens, _sway(query.prefix_thought))
+        scored = (*(thought.scored_prefix or ()), _END_OF_THOUGHT, *(answer.scored_prefix or ()))
+        return replace(answer, scored_prefix=scored)
 
     def _write(
         self, model: ToyModel, query: Query, faults: Faults, max_tokens: int, thought: int = 0
@@ -136,6 +156,10 @@ class SimulatedHost(BaseHost):
             random = np.random.default_rng([query.seed % 2**64, start.prompt_key])
         tempered = faults.logprobs == "tempered"
         return decode(query, start, logits_at, random, max_tokens=max_tokens, tempered=tempered)
+
+
+def _sway(thought: str) -> int:
+    return 2 + crc32(thought.encode())
 
 
 def _as_understood(query: Query, faults: Faults) -> Query:

@@ -9,6 +9,7 @@ import re
 import struct
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import accumulate
 from statistics import median_low
 from typing import NamedTuple
@@ -20,11 +21,11 @@ from modelvouch.wire.chat import Body, ChatRequest, Reply, Scores, Token, Writte
 THINKING, TEXT, ARGUMENTS = "thinking", "text", "arguments"
 MOST_ALTERNATIVES = 20
 _MARKER = re.compile(r"<[|｜][^<>]*[|｜]>|</?[a-z_:]+>|\[[A-Z_/]+\]|")
-_RUN = re.compile(r"[^\x00-\x7f][^\x21-\x7f]*|\s+|.", re.S)
+_RUN = re.compile(r"[^\x00-\x7f](?:\s*+[^\x00-\x7f])*+|\S")
 _LIKELY_ENDING = 0.005
 _ODD_LOGPROB = -5.0
 _MOST_OPENING_TOKENS = 8  # that a template puts before thinking, or before a tool's name
-_FLOOR = 2**16 - 1
+_LOWEST, _FLOOR = -65.0, 2**16 - 1
 
 
 class Span(NamedTuple):
@@ -67,25 +68,27 @@ def _unescaped_start(value: str) -> str:
 
 def locate(wanted: Sequence[tuple[str, str]], text: str) -> list[Span] | None:
     """The last place of each, in order. Tokens' texts can lack spaces and parts of characters."""
-    spans, backwards, at = [], text[::-1], 0
+    spans, end = [], len(text)
     for part, piece in reversed(wanted):
-        if (start := backwards.find(piece[::-1], at)) >= 0:
-            at = start + len(piece)
-        else:
-            match = re.compile(_RUN.sub(_loosely, piece[::-1])).search(backwards, at)
-            if not (match and _is_part_of(match[0], piece[::-1])):
-                return None
-            start, at = match.span()
-        spans.append(Span(part, len(text) - at, len(text) - start))
+        start = text.rfind(piece, 0, end)
+        exact = (start, start + len(piece)) if start >= 0 else None
+        if not (place := _loosely(piece, text, exact[1] if exact else 0, end) or exact):
+            return None
+        spans.append(Span(part, *place))
+        end = place[0]
     return spans[::-1]
 
 
-def _loosely(run: re.Match[str]) -> str:
-    if run[0].isspace():
-        return r"\s*+"
-    if run[0].isascii():
-        return re.escape(run[0])
-    return r"[^\x00-\x7f](?:\s*+[^\x00-\x7f])*+" + r"\s*+" * run[0][-1].isspace()
+def _loosely(piece: str, text: str, start: int, end: int) -> tuple[int, int] | None:
+    runs, outline = list(_RUN.finditer(text, start, end)), _outline(_RUN.findall(piece))
+    if (first := _outline([each[0] for each in runs]).rfind(outline)) < 0:
+        return None
+    start, end = runs[first].start(), runs[first + len(outline) - 1].end()
+    return (start, end) if _is_part_of(text[start:end], piece) else None
+
+
+def _outline(runs: list[str]) -> str:
+    return "".join(each if each.isascii() else "\ufffd" for each in runs)
 
 
 def _is_part_of(spelled: str, piece: str) -> bool:
@@ -108,57 +111,47 @@ def scores_of(
     Whether a token is judged depends only on what came before it, which keeps bets fair.
     """
     stops = {each[0] for each in request.stop if each}
-    columns: dict[str, list[object]] = {
-        name: [] for name in ("tokens", "best", "ranks", "in_reply", "in_context", "parts")
-    }
-    rows, said, ahead = bytearray(), set[str](), list(reversed(spans))
+    ends = cache(lambda text: bool(_MARKER.fullmatch(text)) or not stops.isdisjoint(text))
+    names = "tokens", "best", "ranks", "in_reply", "in_context", "parts"
+    rows, table, said, ahead = [], [], set[str](), list(reversed(spans))
+    written = request.written or Written()
+    is_garbled = "\ufffd" in written.reasoning + written.text  # So the host's tokens are lost.
     odd_opening = derailed = False
     for token, start in zip(tokens, starts, strict=True):
         while ahead and start >= ahead[-1].end + (ahead[-1].part == ARGUMENTS):
             ahead.pop()
         if not ahead:
             break
-        listed = sorted(token.alternatives, key=lambda each: -each.logprob)[:width]
-        span = ahead[-1]
+        span, own = ahead[-1], (token.logprob, token.text)
+        listed = sorted([(each.logprob, each.text) for each in token.alternatives], reverse=True)
+        del listed[width:]
         if start + len(token.text) <= span.start and token.logprob < _ODD_LOGPROB:
             # The template's own text is unlikely, so it may not be what the model read.
             odd_opening |= span is spans[0]
             derailed |= span is not spans[0]
-        derailed |= "\ufffd" in token.text and "\ufffd" in _all_text(request)
+        derailed |= is_garbled and "\ufffd" in token.text
         # A host trims the start of a part, and never shows a token that ends one.
-        ending = sum(math.exp(e.logprob) for e in listed if _ends(e.text, stops))
+        ending = sum([math.exp(logprob) for logprob, text in listed if ends(text)])
         is_judged = start > span.start and ending < _LIKELY_ENDING and not derailed and listed
-        own = token.text, token.logprob
-        same = (n for n, each in enumerate(listed) if (each.text, each.logprob) == own)
-        values = (
-            token.text,
-            listed[0].text if listed else "",
-            next(same, width),
-            _mask(listed, said),
-            _mask(listed, said) | _mask(listed, before),
-            span.part if is_judged else "",
-        )
-        for column, value in zip(columns.values(), values, strict=True):
-            column.append(value)
-        logprobs = [each.logprob for each in listed] + [-math.inf] * (width - len(listed))
-        row = (round(min(_FLOOR, max(0.0, -1000 * each))) for each in (*logprobs, token.logprob))
-        rows += struct.pack(f"<{width + 1}H", *row)
+        in_reply = _mask(listed, said)
+        best, rank = listed[0][1] if listed else "", listed.index(own) if own in listed else width
+        part = span.part if is_judged else ""
+        rows.append((token.text, best, rank, in_reply, in_reply | _mask(listed, before), part))
+        table += [each[0] for each in listed] + [-math.inf] * (width - len(listed)) + [own[0]]
         said.add(token.text)
-    fields = {"width": width, "logprobs": bytes(rows), "odd_opening": odd_opening}
+    columns = {name: [row[n] for row in rows] for n, name in enumerate(names)}
+    units = [round(abs(each) * 1000) if each > _LOWEST else _FLOOR for each in table]
+    fields = {
+        "width": width,
+        "logprobs": struct.pack(f"<{len(units)}H", *units),
+        "odd_opening": odd_opening,
+    }
     counts = {"prompt_tokens": prompt_tokens, "reply_tokens": len(tokens)}
     return msgspec.convert(columns | fields | counts, Scores)
 
 
-def _all_text(request: ChatRequest) -> str:
-    return request.written.reasoning + request.written.text if request.written else ""
-
-
-def _ends(token: str, stops: Collection[str]) -> bool:
-    return bool(_MARKER.fullmatch(token)) or any(each in token for each in stops)
-
-
-def _mask(listed: Sequence[Token], texts: Collection[str]) -> int:
-    return sum(1 << n for n, each in enumerate(listed) if each.text in texts)
+def _mask(listed: list[tuple[float, str]], texts: Collection[str]) -> int:
+    return sum([1 << n for n, (_, text) in enumerate(listed) if text in texts])
 
 
 def condensed(request: ChatRequest, reply: Reply) -> str:

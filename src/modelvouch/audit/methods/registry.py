@@ -13,6 +13,8 @@ from modelvouch.audit.methods.base import CandidateProgress, Judgement, Method, 
 from modelvouch.audit.methods.checks.method import CHECKS, NEWER_SHARE_OF_RISK, SHARE_OF_RISK
 from modelvouch.audit.methods.divergence.method import DIVERGENCE
 from modelvouch.audit.methods.efl.method import EFL
+from modelvouch.audit.methods.score.hearing import can_be_scored
+from modelvouch.audit.methods.score.method import SCORE
 from modelvouch.audit.methods.two_sample.method import TWO_SAMPLE
 from modelvouch.audit.plan import AuditPlan
 from modelvouch.audit.prompts.source import PromptSource
@@ -24,13 +26,15 @@ from modelvouch.runs.records import Target
 
 # In the order in which they run. Checks come last, and take what is left of a short budget.
 METHODS: Mapping[str, Method] = {
+    "score": SCORE,
     "divergence": DIVERGENCE,
     "two-sample": TWO_SAMPLE,
     "afl": AFL,
     "efl": EFL,
     "checks": CHECKS,
 }
-AUTO = "auto"  # in a plan: divergence or two-sample, whichever the endpoints support
+AUTO = "auto"  # in a plan: score, divergence or two-sample, whichever the endpoints support
+SCORE_CHOSEN = "Chose score, which reads every token: the reference can score."
 _FEWEST_FOR_IDENTITY = 110
 _USUAL_CHECKS = {1: 110, 2: 160}  # requests to a faithful host, by edition
 
@@ -111,6 +115,15 @@ def choose(
 async def choose_live(audit: MethodContext) -> tuple[dict[str, tuple[str, ...]], str]:
     """Endpoints with no capabilities file are asked a question or two."""
     plan = audit.plan
+    if plan.scoring:
+        able = await together(can_be_scored(audit, name) for name in plan.candidates)
+        scored = tuple(name for name, can in zip(plan.candidates, able, strict=True) if can)
+        if not (rest := tuple(name for name in plan.candidates if name not in scored)):
+            return {"score": scored}, SCORE_CHOSEN
+        plain = msgspec.structs.replace(plan, scoring=None, candidates=rest)
+        groups, why = await choose_live(replace(audit, plan=plain))
+        why = f"The reference could not score the first replies of {', '.join(rest)}. {why}"
+        return ({"score": scored} if scored else {}) | groups, why
     manners = {plan.reference: await audit.manner(plan.reference)}
     if manners[plan.reference] is None:
         return {"divergence": plan.candidates}, ""
@@ -138,9 +151,11 @@ async def judge(
             risk = risk_of(plan, name) / len(plan.candidates)
             completed = method == "two-sample" and "checks" in plan.methods and plan.edition > 1
             spare = risk / 2 if completed else 0.0
+            is_alone = method == "checks" and plan.has_local_reference  # Weights write no answers.
+            reference = "" if is_alone else plan.reference
             audit = replace(
                 whole,
-                plan=msgspec.structs.replace(plan, candidates=candidates),
+                plan=msgspec.structs.replace(plan, candidates=candidates, reference=reference),
                 alpha=(risk - spare) * len(candidates),
                 allowance=None
                 if name == plan.methods[-1]

@@ -75,6 +75,8 @@ def _obstacle(audit: MethodContext, case: CheckContext, done: _Done) -> str:
     """Why comparing answers under more conditions would say nothing new."""
     if audit.plan.methods == ("checks",):
         return "only checks were run"
+    if not case.reference:
+        return "local weights write no answers to compare"
     if any(each.verdict is Verdict.FAIL for each in _identity(audit, case.candidate.name).values()):
         return "it has failed the test of identity already"
     kinds = {finding.kind for each in done.values() for finding in each.findings}

@@ -9,6 +9,7 @@ from modelvouch.stats.choices import Sampler
 _COOL_BELOW = 0.3  # Under this, honest noise matters as much as the temperature.
 # For text that is sharper than was asked for. A temperature of 0.9 for 1 gives about -0.35.
 COLD_TOLERANCE, COLD_LIMIT = -0.04, -0.25
+HEAD_LIMIT = 0.25  # The likeliest tokens alone say less than the whole.
 
 
 class Group(StrEnum):

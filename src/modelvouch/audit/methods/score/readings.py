@@ -22,7 +22,7 @@ from modelvouch.stats.choices import (
 )
 from modelvouch.wire.chat import ChatRequest, Reply, Scores
 
-_CONTEXT_TOKENS, _LOOK_AHEAD = 3, 8
+_CONTEXT_TOKENS, _LOOK_AHEAD = 4, 8
 _UNSHOWN_SHARE, _UNSHOWN_TOKENS = 0.15, 12  # that a host may count beyond a reply's text
 _NEAR_TIE_TEMPERATURE = 0.3
 
@@ -82,7 +82,7 @@ class Reading:
 
 @dataclass
 class Reader:
-    """Reads one host's replies in order. A choice that has come up before is judged only once.
+    """Reads one host's replies in order. What follows the same few tokens is judged only once.
 
     Caches replay, and rounding flips the same near tie the same way every time.
     """
@@ -101,10 +101,10 @@ class Reader:
             if group.is_greedy and best != tokens[place] and ahead.startswith(best) and best:
                 # The host may have written the best token, in text that splits differently.
                 unsure_until = place + _LOOK_AHEAD
-            choice = (group, *tokens[max(0, place - _CONTEXT_TOKENS) : place], best)
+            choice = (group, *tokens[max(0, place - _CONTEXT_TOKENS) : place])
             if part and place >= unsure_until and choice not in self._met:
-                self._met.add(choice)
                 places.append(place)
+            self._met.add(choice)
         return Reading(
             request=request,
             reply=reply,

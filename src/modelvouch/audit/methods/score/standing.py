@@ -10,6 +10,7 @@ import numpy as np
 from modelvouch.audit.methods.score.levels import (
     COLD_LIMIT,
     COLD_TOLERANCE,
+    HEAD_LIMIT,
     Bounds,
     Group,
     coarse_limit,
@@ -32,7 +33,7 @@ SWAPPED_SHARE = 0.1  # A pass on greedy replies rules out that so many are far o
 _FAR_OFF = math.log(4)  # what such a reply gains a bet
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Standing:
     """Of replies in one group. Paths are of log wealth, after each reply."""
 
@@ -98,6 +99,13 @@ class Standing:
     def far_off(self) -> list[bool]:
         return [bool(each > _FAR_OFF) for each in self._accusations["rare"][:, 0]]
 
+    @property
+    def worst(self) -> list[Reading]:
+        """The replies that are beyond doubt, the most damning first."""
+        charges = self._accusations["cold" if self.charge == "cold" else "whole"].sum(axis=1)
+        order = (self.readings[n] for n in np.argsort(-charges, kind="stable"))
+        return [each for each in order if not each.doubt]
+
     def for_pass(self, limit: float) -> Floats:
         """Every one of these must be shown, so the weakest counts."""
         bets, coarse = [self._gains(-1, "below", limit)], coarse_limit(self.group)
@@ -105,7 +113,7 @@ class Standing:
             bets.append(BELOW.log_gains(self.far_off, SWAPPED_SHARE))
         else:
             bets += [
-                self._gains(0, "below", max(limit, coarse)),
+                self._gains(0, "below", max(limit, HEAD_LIMIT)),
                 self._gains(0, "above", COLD_LIMIT),
             ]
             if limit < coarse:  # Only the whole shows precision, and a cut would hide it there.

@@ -103,12 +103,16 @@ class Trial:
         """The replies that say most."""
         return self.accused or (self.passed[0][0] if self.passed else self.standings[0])
 
+    def owner_of(self, standing: Standing) -> "Trial":
+        """This trial, or that of the part which the standing is of."""
+        trials = (self, *(part for _, part in self.parts))
+        return next(trial for trial in trials if any(e is standing for e in trial.standings))
+
     @property
     def failed_after(self) -> int | None:
         """How many replies it took."""
         if not (accused := self.accused):
             return None
-        is_own = any(accused is each for each in self.standings)
-        needed = self.fail_at if is_own else self.parts[0][1].fail_at
+        needed = self.owner_of(accused).fail_at
         last = accused.readings[int((accused.for_fail >= needed).argmax())]
         return 1 + self.readings.index(last)

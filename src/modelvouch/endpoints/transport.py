@@ -5,8 +5,10 @@ import posixpath
 import re
 import urllib.request
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from io import BytesIO
+from urllib.parse import parse_qsl
 
 import aiohttp
 import msgspec
@@ -54,7 +56,7 @@ class Transport:
         self, endpoint: Endpoint, headers: Mapping[str, str], secrets: Iterable[str]
     ) -> None:
         self._base = URL(endpoint.base_url)
-        self.host = self._base.host
+        self.host, self.origin = self._base.host, self._base.origin()
         self._key = endpoint.api_key.get_secret_value() if endpoint.api_key else ""
         self._max_bytes = endpoint.max_reply_bytes
         known = endpoint.secrets() | set(secrets)
@@ -116,6 +118,22 @@ class Transport:
         except NETWORK_ERRORS as error:
             return self.failure_of(error)
 
+    def open(
+        self, method: str, path: str, query: str, data: bytes, headers: Mapping[str, str]
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """As `open_chat`, for a path beside it. The endpoint's own query values and headers win."""
+        url = self._url(self.beside_chat(path))
+        given = parse_qsl(query, keep_blank_values=True)
+        merged = CIMultiDict(self._headers)
+        merged.pop("Content-Type")
+        return self._session.request(
+            method,
+            url.extend_query([each for each in given if each[0] not in url.query]),
+            data=_payload(data) if data else None,
+            headers=CIMultiDict({**headers, **merged}),
+            allow_redirects=False,
+        )
+
     def failure_of(self, error: Exception) -> Failure:
         never_connected = isinstance(error, aiohttp.ClientConnectorError)
         kind = FailureKind.UNREACHABLE if never_connected else FailureKind.DISCONNECTED
@@ -123,7 +141,7 @@ class Transport:
 
     def beside_chat(self, path: str) -> str:
         """A relative path starts from the base URL, and an absolute one from the host."""
-        root = re.sub(r"/((chat/)?completions|messages)/?$", "", self.chat_path)
+        root = re.sub(r"/((chat/)?completions|messages|responses)/?$", "", self.chat_path)
         return posixpath.join(root or "/", path)
 
     def _url(self, path: str) -> URL:

@@ -117,6 +117,11 @@ def remarks(status: Status) -> list[str]:
     if status.seconds_left and status.seconds_left != status.stage_seconds_left:
         said.append(f"The rollout needs at least {duration_text(status.seconds_left)} more.")
     said += status.notes if status.phase not in STOPPED else ()
+    if status.unmovable and status.phase not in STOPPED:
+        said.append(
+            f"{100 * status.unmovable:.3g}% of requests could not be moved: they use hosted tools, "
+            f"or state that {status.reference} holds."
+        )
     if status.diagnosis and status.diagnosis.until:
         said.append(_diagnosis_text(status.diagnosis.until, status.name))
     return said

@@ -50,12 +50,16 @@ class Tally(_Observation, kw_only=True, gc=False):
     failed: int = 0  # of those: an error, or a blank reply
     overflowed: int = 0  # customers' requests that it had no room for
     unpaired: dict[str, int] = {}  # any of the stage's that gave no pair, by the cause
+    requests: int = 0  # all that were bound for the reference
+    held: int = 0  # of those: kept there by state that only its provider holds
 
     def add(self, other: "Tally") -> None:
         self.answered += other.answered
         self.replies += other.replies
         self.failed += other.failed
         self.overflowed += other.overflowed
+        self.requests += other.requests
+        self.held += other.held
         for cause, count in other.unpaired.items():
             self.unpaired[cause] = self.unpaired.get(cause, 0) + count
 

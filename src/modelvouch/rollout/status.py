@@ -61,6 +61,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     stage_seconds_left: float | None = None  # None if some gate is not heading for a pass
     seconds_left: float | None = None  # at least: the later stages count as their holds
     notes: tuple[str, ...] = ()  # on the judge, and on gates that are left out
+    unmovable: float = 0.0  # the share of the stage's requests that state kept at the reference
     planted: Proof | None = None  # what planted pairs have shown of the judge, in this stage
     diagnosis: Diagnosis | None = None
     history: list[Point] = []
@@ -99,6 +100,7 @@ def read_status(
     return Status(
         percent=standing.percent,
         notes=standing.notes,
+        unmovable=standing.unmovable,
         planted=standing.proof if standing.proof.pairs else None,
         unmeasured=unmeasured,
         stage_seconds_left=None if unmeasured else standing.stage_seconds_left,

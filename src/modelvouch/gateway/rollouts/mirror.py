@@ -6,10 +6,11 @@ from dataclasses import replace
 import msgspec
 
 from modelvouch.config.settings import Quota
-from modelvouch.gateway.proxy.call import Call, Ids
+from modelvouch.gateway.proxy.call import Call, Ids, NativeCall
 from modelvouch.gateway.proxy.config import UpstreamTarget
 from modelvouch.gateway.proxy.dispatch import Dispatch
 from modelvouch.gateway.proxy.errors import GatewayError
+from modelvouch.gateway.proxy.native.guard import redacted
 from modelvouch.gateway.proxy.offloading import run_sized
 from modelvouch.gateway.proxy.proxy import Proxy
 from modelvouch.gateway.proxy.rewrite import as_read
@@ -21,6 +22,7 @@ from modelvouch.gateway.rollouts.graders.scoring import BiasScorer, Scorers
 from modelvouch.gateway.rollouts.observe import Leg, LegResult
 from modelvouch.gateway.rollouts.state import LocalState
 from modelvouch.guard.detection import Detector
+from modelvouch.guard.pins import Pins
 from modelvouch.guard.redaction import Redaction
 from modelvouch.quality.pair import Answer
 from modelvouch.rollout.plan import RolloutPlan
@@ -105,6 +107,33 @@ class Mirror:
 
 async def read(leg: Leg) -> LegResult:
     return await run_sized(leg.kept.size if leg.ended.is_set() else 0, leg.result)
+
+
+async def shadow_of(live: Call, target: UpstreamTarget, detector: Detector) -> Call:
+    """In the client's protocol where the candidate would get that, unless it has to be cut."""
+    if not (native := live.native):
+        return await shadow_copy(live.body, live.size, live.ids, target, detector)
+
+    def as_written() -> Call | None:
+        context = target.max_context or 0
+        limit = context - min(live.max_tokens or _ROOM_TO_ANSWER, context // 4)
+        if not native.translation.refusal and (
+            target.endpoint.protocol != native.protocol
+            or (context and target.counter.count(as_read(live.body, target), limit) > limit)
+        ):
+            return None
+        # Signed thinking cannot be changed, and goes only to an account that wrote it.
+        is_its_own = target.name in native.readers_of(native.state.holder)
+        redaction = Redaction(detector, one_way=True, pins=Pins() if is_its_own else None)
+        whole = {k: v for k, v in native.body.items() if k not in ("stream", "stream_options")}
+        copy = redacted(replace(native, body=whole), redaction)
+        call = NativeCall(copy, size=live.size, ids=live.ids, mode="shadow")
+        call.hidden, call.flags = redaction.values, "pii_in" if redaction.values else ""
+        return call
+
+    return await run_sized(live.size, as_written) or await shadow_copy(
+        native.translation.body, live.size, live.ids, target, detector
+    )
 
 
 async def shadow_copy(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from modelvouch.config.rollout import Canary, Shadow
 from modelvouch.gateway.proxy.call import Call
 from modelvouch.gateway.proxy.config import AUTO, ProxySetup
+from modelvouch.gateway.proxy.plain.kills import check_kills
 from modelvouch.gateway.proxy.proxy import ActiveConfig
 from modelvouch.gateway.proxy.routing import Route
 from modelvouch.gateway.proxy.upstream import Upstream
@@ -16,7 +17,10 @@ from modelvouch.gateway.rollouts.state import DIAGNOSIS, HALTED, LocalState
 from modelvouch.rollout.plan import CanaryShare, candidate_digests, share_of
 from modelvouch.rollout.schedule import window_state
 from modelvouch.rollout.scope import Scope
-from modelvouch.rollout.states import STOPPED, Move, Phase, Standing
+from modelvouch.rollout.states import RUNNING, STOPPED, Move, Phase, Standing
+from modelvouch.wire.protocols.native_request import NativeRequest
+
+_COUNTED = (*RUNNING, Phase.COMPLETE)
 
 
 class RoutingDecision(NamedTuple):
@@ -49,14 +53,22 @@ class Steering:
             self._stops.append(stop := LastingStop(state, self._config))
             state.unmoved = stop.unmoved
 
-    def decide(self, call: Call) -> RoutingDecision:
-        routing, client, model = self._config.routing, call.ids.client, call.body["model"]
-        if not self._states:
+    def decide(self, call: Call, *, is_measured: bool = True) -> RoutingDecision:
+        routing, client, model = self._config.routing, call.ids.client, call.model
+        if not (self._states or call.native or routing.passthrough):
             return RoutingDecision(routing.routes(call), routing.fallbacks)
         splits = [each for each in self._splits if each.plan.scope.covers(client, model)]
         moves = self._moves(client, model, splits)
-        routes = (moves and _moved_routes(model, moves, self._config)) or routing.routes(call)
+        routes = _moved_routes(model, moves, self._config) if moves else []
+        if routes and call.native:
+            routes = _able_to_take(routes, call.native)
+        routes = routes or routing.routes(call)
+        if routes[0] is routing.passthrough:  # No other endpoint is known to have its model.
+            check_kills(self.killed(client), routes[0].upstream, model)
+            return RoutingDecision(routes, [])
         decision = RoutingDecision(routes, routing.fallbacks)
+        if call.native:
+            decision = RoutingDecision(*routing.pinned(call.native, routes))
         for stop in self._stops:
             standing = stop.state.standing
             if standing.scope.covers(client, model) and not any(
@@ -65,8 +77,12 @@ class Steering:
             ):
                 decision = stop.decide(decision)
         for split in splits:
-            decision = split.decide(call, decision)
+            decision = split.decide(call, decision, is_measured=is_measured)
         return decision
+
+    def killed(self, client: str | None) -> list[tuple[Upstream, Upstream]]:
+        pairs = [e.killed(client) for e in self._splits] + [e.killed(client) for e in self._stops]
+        return list(filter(None, pairs))
 
     def _later(self, standing: Standing, client: str | None, model: str) -> list[Standing]:
         """The rollouts that have taken up this request since that one, under other names."""
@@ -107,6 +123,14 @@ class Steering:
         return moved
 
 
+def _able_to_take(moved: list[Route], native: NativeRequest) -> list[Route]:
+    """Of the routes after a migration, the last of which is the oldest endpoint."""
+    if native.state.is_hosted:
+        return moved[-1:]
+    storing = [each for each in moved if each.upstream.endpoint.protocol == native.protocol]
+    return (storing or moved) if native.state.is_stored else moved
+
+
 def _led_back(
     upstreams: list[Upstream], reference: Upstream, candidate: Upstream | None, scope: Scope
 ) -> list[Upstream]:
@@ -137,7 +161,14 @@ class TrafficSplit:
         )
         return self._candidate if is_due else None
 
-    def decide(self, call: Call, decision: RoutingDecision) -> RoutingDecision:
+    def killed(self, client: str | None) -> tuple[Upstream, Upstream] | None:
+        is_killed = self.state.phase_of(self.plan) is Phase.KILLED
+        holds = is_killed and self.plan.scope.covers_client(client)
+        return (self._reference, self._candidate) if holds else None
+
+    def decide(
+        self, call: Call, decision: RoutingDecision, *, is_measured: bool
+    ) -> RoutingDecision:
         """`decision` is what it would be without this rollout."""
         reference, candidate, state = self._reference, self._candidate, self.state
         routes, fallbacks = decision.routes, decision.fallbacks
@@ -154,8 +185,17 @@ class TrafficSplit:
             instead = Route("direct", reference)
             named = Route("direct", candidate, None, state.on_kill, instead)
             return decision._replace(routes=[instead if phase is Phase.KILLED else named])
+        native, names = call.native, (reference.name, candidate.name)
+        is_held = native and not native.can_move(*names, candidate.endpoint.protocol)
+        holders = native.readers_of(native.state.holder) if native and is_held else ()
+        if has_candidate and candidate.name in holders and phase not in HALTED:
+            return decision._replace(routes=list(map(self._cancellable, routes)))
         if has_candidate:
             decision = decision._replace(routes=self._by_the_rules(routes, phase))
+        if is_measured and phase in _COUNTED and (has_candidate or reference in reached):
+            state.count_request(is_held=bool(is_held))
+        if is_held or not is_measured:
+            return decision
         # After an earlier migration a request can lead to two references. One rollout observes it.
         if phase is Phase.IDLE or decision.mirror or not (has_candidate or reference in reached):
             return decision
@@ -192,11 +232,11 @@ class TrafficSplit:
             return decision
         planned, may_mirror = plan.stage_of(standing), state.may_mirror(plan, stage)
         percent = stage.percent if stage is DIAGNOSIS else planned.percent(standing)
-        header, body = call.ids.session, call.body
+        header = call.ids.session
         if isinstance(stage, Shadow):
             if not may_mirror:
                 return decision
-            place, session = state.sessions.of(header, body)
+            place, session = state.sessions.of(header, call.body)
             if place < percent:
                 return decision._replace(mirror=self._mirror, copy_mode="shadow", session=session)
             state.note_no_pair("share")
@@ -206,9 +246,9 @@ class TrafficSplit:
                 self._canary(decision.routes, CanaryShare(planned.max_context, 0.0)),
                 decision.fallbacks,
                 self._mirror,
-                session=lambda: state.sessions.of(header, body).name,
+                session=lambda: state.sessions.of(header, call.body).name,
             )
-        (place, session), group = state.sessions.of(header, body), None
+        (place, session), group = state.sessions.of(header, call.body), None
         if planned.takes_feedback and percent < 100 and standing.phase is Phase.CANARY:
             canary = Route("canary", self._candidate, planned.max_context)
             group = Group(plan.name, standing.epoch, place, percent, canary)
@@ -245,6 +285,13 @@ class LastingStop:
     def __init__(self, state: LocalState, config: ActiveConfig) -> None:
         self.state, self._config = state, config
         self._digests: dict[tuple[str, str], tuple[str, ...]] = {}
+
+    def killed(self, client: str | None) -> tuple[Upstream, Upstream] | None:
+        standing = self.state.standing
+        if standing.phase is Phase.KILLED and standing.scope.covers_client(client) and self._holds:
+            reference, candidate = self._sides()
+            return (reference, candidate) if reference and candidate else None
+        return None
 
     def decide(self, decision: RoutingDecision) -> RoutingDecision:
         routes, fallbacks, (reference, candidate) = (

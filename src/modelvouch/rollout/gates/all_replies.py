@@ -20,6 +20,7 @@ _MUCH_TRAFFIC = 200  # requests
 # Why a request gave no pair. Most are outside the share in any stage, so that cause comes last.
 _UNPAIRED = {
     "images": "Requests with attachments cannot be redacted, and so are not copied.",
+    "state": "Requests with hosted tools, or state that the reference holds, stay there.",
     "room": "Copies find no room in the quota or concurrency, or the prompt is too long.",
     "route": "Those in the share are past a max_context, or go to another endpoint first.",
     "share": "Their sessions are all outside the mirrored share. Requests that are the same are "
@@ -52,6 +53,8 @@ class Replies(msgspec.Struct):
     overflowed: int = 0
     misses: int = 0
     unpaired: dict[str, int] = {}  # requests since the last pair, by the cause
+    requests: int = 0
+    held: int = 0  # of those: kept at the reference by its state
 
     @property
     def total(self) -> int:
@@ -74,6 +77,7 @@ class Replies(msgspec.Struct):
             self.whole[1].add(seen.replies, seen.failed)
             self.recent[1].add(seen.replies, seen.failed, memory=_RECENT)
             self.overflowed += seen.overflowed
+            self.requests, self.held = self.requests + seen.requests, self.held + seen.held
             if seen.answered:
                 self.misses = 0
         elif isinstance(seen, Baseline):

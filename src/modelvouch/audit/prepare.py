@@ -36,14 +36,13 @@ from modelvouch.audit.recorded_reference import RecordedReference
 from modelvouch.audit.results import Advertised, Kind
 from modelvouch.audit.scoring_plan import (
     SCORE,
-    known_to_score,
     open_traffic,
     with_scoring,
     with_traffic,
     with_weights,
 )
 from modelvouch.audit.traffic import Served
-from modelvouch.config.capabilities import load_capabilities
+from modelvouch.config.capabilities import known_to_score, load_capabilities
 from modelvouch.config.loading import Config
 from modelvouch.config.settings import Endpoint
 from modelvouch.endpoints.profiles import PROFILES, profile_name
@@ -168,6 +167,7 @@ def prepare(
         state_dir=config.state_dir,
         resumes=resumes,
         may_change=("accept", "diagnose", "level_asked", "edition", *_OF_THE_SAMPLE),
+        keeps_evidence=not live,
         wrap_asker=wrap_asker,
     )
 

@@ -12,7 +12,6 @@ from modelvouch.audit.options import AuditOptions
 from modelvouch.audit.plan import AuditPlan, ScoringDesign
 from modelvouch.audit.prompts.source import PromptSet, PromptSource
 from modelvouch.audit.traffic import Served, Traffic, read_traffic, sample_traffic
-from modelvouch.config.capabilities import load_capabilities
 from modelvouch.config.loading import Config
 from modelvouch.errors import InputError, suggest
 from modelvouch.guard.policy import Policy
@@ -37,16 +36,6 @@ def with_weights(config: Config, options: AuditOptions) -> tuple[Config, AuditOp
     settings = settings.model_copy(update={"endpoints": kept})
     config = replace(config, settings=settings, weights={name: source})
     return config, replace(options, reference=name)
-
-
-def known_to_score(config: Config, name: str) -> bool:
-    """Local weights do, and a server that `probe` has seen to."""
-    if name in config.weights:
-        return True
-    endpoint = config.settings.endpoints.get(name)
-    found = endpoint and load_capabilities(config.folder, name, endpoint)
-    way = found.details.get("scoring") if found else None
-    return way == "prompt_logprobs" or bool(way == "echo" and endpoint and endpoint.tokenizer)
 
 
 def open_traffic(

@@ -103,10 +103,13 @@ def watch(
     if status:
         finish(read_history(watch_folder(loaded)).about(candidates or loaded.settings.endpoints))
     flags = locals()
-    given = {name: flags[name] for name in WatchSettings.model_fields if flags[name] is not None}
+    given = {
+        name: flags[name] for name in WatchSettings.model_fields if flags.get(name) is not None
+    }
     settings = validate(
         WatchSettings, loaded.settings.watch.model_dump() | given, source="The flags"
     )
+    settings = settings.model_copy(update={"traffic": loaded.settings.scores_traffic})
     options = AuditOptions.from_flags(flags)
     with ExitStack() as stack:
         stack.enter_context(watching_alone(watch_folder(loaded)))

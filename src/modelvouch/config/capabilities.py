@@ -8,6 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from modelvouch.config.files import keyword, read_json
+from modelvouch.config.loading import Config
 from modelvouch.config.settings import Endpoint
 from modelvouch.errors import InputError, refuse_newer, suggest
 from modelvouch.wire.protocols.registry import PROTOCOLS
@@ -65,6 +66,16 @@ def load_capabilities(folder: Path, name: str, endpoint: Endpoint) -> Capabiliti
     same = (saved.model, saved.protocol) == (endpoint.model, endpoint.protocol)
     urls = {_chat_url(each, endpoint) for each in (saved.base_url, endpoint.public_url)}
     return saved if same and len(urls) == 1 else None
+
+
+def known_to_score(config: Config, name: str) -> bool:
+    """Local weights do, and a server that `probe` has seen to."""
+    if name in config.weights:
+        return True
+    endpoint = config.settings.endpoints.get(name)
+    found = endpoint and load_capabilities(config.folder, name, endpoint)
+    way = found.details.get("scoring") if found else None
+    return way == "prompt_logprobs" or bool(way == "echo" and endpoint and endpoint.tokenizer)
 
 
 def _read(path: Path) -> Capabilities:

@@ -259,6 +259,8 @@ class Replay(Settings):
 
 
 class Fidelity(Settings):
+    reference: EndpointName | None = None
+    """What the candidate is audited against, such as local weights. Default: the rollout's."""
     tolerance: Tolerance | None = None
     """same-precision, 8-bit, same-model or a number. Default: the sharpest that can be tested."""
     interval: Seconds = 3600.0

@@ -257,6 +257,8 @@ class WatchSettings(Settings):
     """For all endpoints in a UTC day. Needs prices."""
     daily_requests: Annotated[int, Field(ge=100)] = 3000
     """For each candidate in a UTC day."""
+    traffic: bool = True
+    """With this section written, the gateway keeps replies for a reference that can score."""
     false_alarms_per_month: Annotated[float, Field(ge=1e-4, le=10)] = 0.05
     """On average, over all candidates."""
     webhook: SecretUrl | None = None
@@ -290,6 +292,11 @@ class FileSettings(Settings):
     """The gateway's database."""
     openrouter: OpenRouterSettings = OpenRouterSettings()
     """For `audit --openrouter`."""
+
+    @property
+    def scores_traffic(self) -> bool:
+        """A gateway cannot tell whether anyone runs `watch`, except by its section."""
+        return "watch" in self.model_fields_set and self.watch.traffic
 
     @property
     def named_rollouts(self) -> dict[str, RolloutSettings]:

@@ -1,6 +1,7 @@
 """Evidence files: append-only JSON Lines, one for each run."""
 
 import gzip
+import os
 import re
 import secrets
 import shutil
@@ -65,11 +66,17 @@ class Evidence:
 
 
 @contextmanager
-def create_evidence(state_dir: Path, command: str, now: datetime) -> Iterator[Evidence]:
+def create_evidence(
+    state_dir: Path, command: str, now: datetime, *, keep: bool = True
+) -> Iterator[Evidence]:
     name = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
     run = Run(format=FORMAT, id=name, command=command, created=now, version=__version__)
     path = state_dir / "runs" / name / FILE_NAME
     ledger, is_new = Ledger(run), not path.parent.exists()
+    if not keep:
+        with FileIO(os.devnull, "ab") as nowhere:
+            yield Evidence(Path(os.devnull), nowhere, ledger)
+        return
     try:
         with _open_alone(path) as file:
             evidence = Evidence(path, file, ledger)

@@ -61,6 +61,7 @@ class PreparedRun(Generic[PlanT]):
     resumes: Path | None = None  # the evidence of the run that this one continues
     may_change: tuple[str, ...] = ()  # the parts of the plan that resuming need not keep
     may_be_blank: tuple[str, ...] = ()  # endpoints whose blank replies are a result, and no outage
+    keeps_evidence: bool = True  # Customers' live text must not be written down in the clear.
     wrap_asker: AskerWrapper = as_it_is
 
     @property
@@ -86,7 +87,7 @@ def find_resumed(
 def open_evidence(run: PreparedRun[Any]) -> AbstractContextManager[Evidence]:
     if run.resumes:
         return reopen_evidence(run.resumes)
-    return create_evidence(run.state_dir, run.command, Clock().now())
+    return create_evidence(run.state_dir, run.command, Clock().now(), keep=run.keeps_evidence)
 
 
 async def collect(

@@ -65,15 +65,22 @@ class Vault:
             created=sample.created,
             request_id=sample.request_id,
             rollout=sample.rollout,
-            sealed=self._cipher.encrypt(msgspec.json.encode(sample)),
+            sealed=self.encrypt(msgspec.json.encode(sample)),
         )
 
+    def encrypt(self, data: bytes) -> bytes:
+        return self._cipher.encrypt(data)
+
     def open(self, sealed: bytes) -> ReplySample | None:
+        data = self.decrypt(sealed)
+        return msgspec.json.decode(data, type=ReplySample) if data else None
+
+    def decrypt(self, sealed: bytes) -> bytes | None:
         """None if no key fits."""
         from cryptography.fernet import InvalidToken
 
         try:
-            return msgspec.json.decode(self._cipher.decrypt(sealed), type=ReplySample)
+            return self._cipher.decrypt(sealed)
         except InvalidToken:
             return None
 

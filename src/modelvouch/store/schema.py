@@ -70,6 +70,15 @@ REPLIES = Table(
     Column("sealed", LargeBinary, nullable=False),
 )
 
+TRAFFIC = Table(
+    "traffic",
+    METADATA,
+    *_written_by_a_worker(),
+    Column("created", DateTime(timezone=True), nullable=False, index=True),
+    Column("endpoint", Text, nullable=False),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
 # A row for each start. The latest of a name is where that rollout stands.
 # `standing` is small, and every worker polls it. Only the controller needs `evidence`.
 ROLLOUTS = Table(

@@ -161,4 +161,13 @@ CREATE INDEX ix_assignments_created ON assignments (created);
 CREATE INDEX ix_assignments_request ON assignments (request);
 CREATE INDEX ix_assignments_session ON assignments (session);
 CREATE INDEX ix_ratings_created ON ratings (created);
+CREATE TABLE traffic (
+	member TEXT NOT NULL,
+	sequence BIGINT NOT NULL,
+	created DATETIME NOT NULL,
+	endpoint TEXT NOT NULL,
+	sealed BLOB NOT NULL,
+	PRIMARY KEY (member, sequence)
+);
+CREATE INDEX ix_traffic_created ON traffic (created);
 COMMIT;

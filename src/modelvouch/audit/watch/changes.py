@@ -24,9 +24,9 @@ def risk_per_audit(false_alarms_per_month: float, interval_seconds: float) -> fl
     return min(ALPHA, math.sqrt(false_alarms_per_month * interval_seconds / _MONTH_SECONDS))
 
 
-def suspects(history: History) -> list[str]:
+def suspects(history: History, *, is_live: bool = False) -> list[str]:
     """Those whose latest audit is a fail that has yet to be confirmed."""
-    last = history.rounds[-1] if history.rounds else None
+    last = next(reversed(history.of_kind(is_live=is_live)), None)
     if last is None or last.confirming:
         return []
     failed = (name for name, point in last.points.items() if point.verdict is Verdict.FAIL)

@@ -1,6 +1,6 @@
 """What a watch has seen. The file is all of its state, so a restart loses nothing."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
@@ -44,6 +44,7 @@ class Round(msgspec.Struct, frozen=True, kw_only=True):
     cost: float
     points: dict[str, WatchPoint]
     notes: list[str] = []  # that answers were simulated or replayed
+    is_live: bool = False  # It scored the gateway's traffic, and its points are named for that.
 
 
 class Alert(msgspec.Struct, kw_only=True):
@@ -61,6 +62,10 @@ class History(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     rounds: list[Round] = []
     alerts: list[Alert] = []
+    read_to: dict[str, datetime] = {}  # by endpoint, the time of the last live reply that was taken
+
+    def of_kind(self, *, is_live: bool) -> list[Round]:
+        return [each for each in self.rounds if each.is_live == is_live]
 
     def announced(self, name: str) -> State:
         """The state in its latest alert. A first pass is no news, so all start from `steady`."""
@@ -74,8 +79,9 @@ class History(msgspec.Struct, kw_only=True):
         passed = any(point.verdict is Verdict.PASS for _, point in self.points(name))
         return "unsure" if state == "steady" and not passed else state
 
-    def about(self, names: Container[str]) -> "History":
+    def about(self, watched: Iterable[str]) -> "History":
         """Without the endpoints that are no longer watched."""
+        names = {name for each in watched for name in (each, live_name(each))}
         rounds = [
             replace(each, points={n: point for n, point in each.points.items() if n in names})
             for each in self.rounds
@@ -98,6 +104,11 @@ class History(msgspec.Struct, kw_only=True):
 
     def requests_on(self, day: date, name: str) -> int:
         return sum(each.requests.get(name, 0) for each in self.rounds if each.at.date() == day)
+
+
+def live_name(endpoint: str) -> str:
+    """Its live traffic has a state of its own, which no pass on the audit's prompts can clear."""
+    return f"{endpoint} (traffic)"
 
 
 def read_history(folder: Path) -> History:

@@ -3,29 +3,34 @@
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 
 import msgspec
 
+from modelvouch.audit.methods.score.levels import LEVEL_NAMES
 from modelvouch.audit.options import AuditOptions
 from modelvouch.audit.plan import PreparedAudit
 from modelvouch.audit.prepare import prepare
 from modelvouch.audit.results import CandidateResult, Verdict
-from modelvouch.audit.run import execute
+from modelvouch.audit.run import FinishedAudit, execute
+from modelvouch.audit.traffic import Served
 from modelvouch.audit.watch import changes
 from modelvouch.audit.watch.history import (
     Alert,
     History,
     Round,
     WatchPoint,
+    live_name,
     read_history,
     save_history,
 )
+from modelvouch.audit.watch.live import fresh_traffic
 from modelvouch.clock import Clock
+from modelvouch.config.capabilities import known_to_score
 from modelvouch.config.loading import Config
 from modelvouch.config.settings import WatchSettings
-from modelvouch.errors import InputError
+from modelvouch.errors import InputError, ModelvouchError
 from modelvouch.runs.evidence import FILE_NAME, read_evidence
 from modelvouch.runs.ledger import Ledger
 from modelvouch.runs.session import run_blocking
@@ -33,6 +38,8 @@ from modelvouch.runs.summary import source_notes
 from modelvouch.telemetry import webhooks
 
 _FEWEST_REQUESTS = 60
+_USUAL_REPLIES, _DAY = 200, 86400
+_LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 _RUNS_KEPT = 30
 # A job that cron starts a little earlier than the last must still count as due.
 _SLACK = timedelta(seconds=30)
@@ -42,6 +49,7 @@ _OWN_ADVICE = {
     "Continue with --resume and a higher --max-cost": "Raise daily_cost",
     "Raise --max-requests": "Raise daily_requests",
     " Then continue with --resume.": "",
+    "Give its default with --temperature": "Put its default in the endpoint's extra_body",
 }
 
 
@@ -55,13 +63,15 @@ class Watcher:
     options: AuditOptions
     settings: WatchSettings
     tell: Callable[[str], None]
+    gateway: Config | None = None  # whose store has the traffic, if `config` has another state_dir
 
     def __post_init__(self) -> None:
         self.folder = watch_folder(self.config)
         self.history: History = read_history(self.folder)
-        self.risk = changes.risk_per_audit(
-            self.settings.false_alarms_per_month, self.settings.interval
-        )
+        reference = self.options.reference or self.config.settings.audit.reference or ""
+        self.is_live = self.settings.traffic and known_to_score(self.config, reference)
+        rate = self.settings.false_alarms_per_month / (1 + self.is_live)
+        self.risk = changes.risk_per_audit(rate, self.settings.interval)
         self.planned = self._prepare(replace(self.options, max_cost=self.settings.daily_cost))
 
     @property
@@ -84,7 +94,7 @@ class Watcher:
         return self._wanted(now) <= now and self._allowance(self.planned.plan.candidates) is None
 
     def _wanted(self, now: datetime) -> datetime:
-        scheduled = [each.at for each in self.history.rounds if not each.confirming]
+        scheduled = [each.at for each in self.history.of_kind(is_live=False) if not each.confirming]
         interval = timedelta(seconds=self.settings.interval)
         return now if self._suspects or not scheduled else scheduled[-1] + interval
 
@@ -95,7 +105,51 @@ class Watcher:
                 return False
             if self._suspects and self._allowance(self._suspects) and not self._audit(None):
                 return False
+        if (
+            self.is_live
+            and self.planned.plan.tolerance in LEVEL_NAMES
+            and not self._score_traffic()
+        ):
+            return False
         self._deliver()
+        return True
+
+    def _score_traffic(self) -> bool:
+        """Each reply counts in one audit, so a fail is confirmed on fresh ones."""
+        history, settings, now = self.history, self.settings, Clock().now()
+        names = self.planned.plan.candidates
+        failed = changes.suspects(history, is_live=True)
+        suspects = [name for name in names if live_name(name) in failed]
+        scheduled = [each.at for each in history.of_kind(is_live=True) if not each.confirming]
+        is_due = not scheduled or (now - scheduled[-1]).total_seconds() >= settings.interval
+        names = tuple(suspects or names)
+        if not (suspects or is_due) or not (options := self._allowance(names, is_live=True)):
+            return True
+        # A day's budget is spread over its audits, and the one that confirms.
+        share = max(_USUAL_REPLIES, round(settings.daily_requests * settings.interval / _DAY))
+        most = min(share, options.max_requests or share)
+        read_to = {name: history.read_to.get(name, _LONG_AGO) for name in names}
+        try:
+            fresh = fresh_traffic(self.gateway or self.config, read_to, most)
+        except ModelvouchError as error:
+            self.tell(f"Warning: the gateway's traffic could not be read. {error}")
+            return True
+        ready = {name: each for name, each in fresh.items() if len(each) >= _FEWEST_REQUESTS}
+        if not ready or (suspects and len(ready) < len(suspects) and not is_due):
+            return True
+        options = AuditOptions(
+            reference=self.planned.plan.reference,
+            tolerance=self.options.tolerance,
+            accept=self.options.accept,
+            max_requests=most,
+            max_cost=options.max_cost,
+        )
+        prepared = self._prepare(options, [e for replies in ready.values() for e in replies])
+        audited = run_blocking(execute(prepared))
+        if audited.result.status == "interrupted":
+            return False
+        history.read_to |= {name: each[0].at or now for name, each in ready.items()}
+        self._note(audited, confirming=bool(suspects), is_live=True)
         return True
 
     @property
@@ -106,14 +160,17 @@ class Watcher:
     def _slack(self) -> timedelta:
         return min(_SLACK, timedelta(seconds=self.settings.interval / 100))
 
-    def _prepare(self, options: AuditOptions) -> PreparedAudit:
-        prepared = prepare(replace(self.config, state_dir=self.folder), options)
+    def _prepare(self, options: AuditOptions, live: Sequence[Served] = ()) -> PreparedAudit:
+        prepared = prepare(replace(self.config, state_dir=self.folder), options, live=live)
         return replace(prepared, plan=msgspec.structs.replace(prepared.plan, alpha=self.risk))
 
-    def _allowance(self, names: Sequence[str]) -> AuditOptions | None:
+    def _allowance(self, names: Sequence[str], *, is_live: bool = False) -> AuditOptions | None:
         """What is left of today's budget, if that is worth an audit."""
         today, settings = Clock().now().date(), self.settings
-        requests = min(settings.daily_requests - self.history.requests_on(today, n) for n in names)
+        counted = map(live_name, names) if is_live else names
+        requests = min(
+            settings.daily_requests - self.history.requests_on(today, n) for n in counted
+        )
         if requests < _FEWEST_REQUESTS:
             return None
         money = None
@@ -126,12 +183,12 @@ class Watcher:
         return replace(
             self.options,
             candidates=names,
-            max_requests=requests if requests < usual else None,
+            max_requests=requests if requests < usual or is_live else None,
             max_cost=money,
         )
 
     def _unfinished(self) -> Path | None:
-        known = {each.run for each in self.history.rounds}
+        known = {each.run for each in self.history.of_kind(is_live=False)}
         runs = sorted(self.folder.glob(f"runs/*/{FILE_NAME}"))
         newest = max(known, default="")[:-4]
         return next(
@@ -154,15 +211,19 @@ class Watcher:
             return True
         if audited.result.status == "interrupted":
             return False
-        points = {each.name: _point(each) for each in audited.result.candidates}
+        self._note(audited, confirming=bool(suspects))
+        return True
+
+    def _note(self, audited: FinishedAudit, *, confirming: bool, is_live: bool = False) -> None:
+        named = live_name if is_live else str
+        points = {named(each.name): _point(each) for each in audited.result.candidates}
         verdicts = ", ".join(f"{name} {point.verdict}" for name, point in points.items())
-        purpose = " (confirming)" if suspects else ""
+        purpose = " (confirming)" if confirming else ""
         self.tell(f"{audited.result.started:%F %H:%M} UTC{purpose}: {verdicts}")
         for name, point in points.items():
             if point.verdict is not Verdict.PASS:
                 self.tell(f"  {name}: {point.reason}")
-        self._add(audited.ledger, points, confirming=bool(suspects))
-        return True
+        self._add(audited.ledger, points, confirming=confirming, is_live=is_live)
 
     def _abandon(self, path: Path) -> None:
         try:
@@ -170,14 +231,26 @@ class Watcher:
         except InputError:  # It ends before its first request, or cannot be read.
             path.rename(path.with_suffix(".damaged"))
 
-    def _add(self, ledger: Ledger, points: dict[str, WatchPoint], *, confirming: bool) -> None:
+    def _add(
+        self,
+        ledger: Ledger,
+        points: dict[str, WatchPoint],
+        *,
+        confirming: bool,
+        is_live: bool = False,
+    ) -> None:
         history = self.history
+        requests = {name: account.requests for name, account in ledger.accounts.items()}
+        if is_live:  # Each reply is a request to the reference.
+            logged = ledger.start.plan["scoring"]["logged"]
+            requests = {live_name(name): count for name, count in logged.items()}
         history.rounds.append(
             Round(
                 at=ledger.start.at,
                 run=ledger.run.id,
                 confirming=confirming,
-                requests={name: account.requests for name, account in ledger.accounts.items()},
+                requests=requests,
+                is_live=is_live,
                 cost=ledger.committed_cost,
                 points=points,
                 notes=source_notes(ledger, list(ledger.targets), "audit"),
@@ -189,7 +262,7 @@ class Watcher:
             self.tell(changes.describe(alert))
         save_history(self.folder, history)
         kept = {alert.run for alert in history.alerts}
-        for old in history.rounds[-_RUNS_KEPT - 1 : -_RUNS_KEPT]:
+        for old in history.of_kind(is_live=False)[-_RUNS_KEPT - 1 : -_RUNS_KEPT]:
             if old.run not in kept:
                 shutil.rmtree(self.folder / "runs" / Path(old.run).name, ignore_errors=True)
 

@@ -177,16 +177,19 @@ class ModelHandler:
             call, sink, proxy.accounting, proxy.clock, setup.settings.overflow_after
         )
         is_sampled = random() < setup.store.replies.sample
-        if not (is_sampled or decision.mirror):
+        is_scored = proxy.traffic.wants(call, decision.routes[0].upstream.name, setup)
+        if not (is_sampled or is_scored or decision.mirror):
             await dispatch.run(decision.routes, decision.fallbacks)
             return
         tee = dispatch.sink = TeeSink(sink)
         tee.protocol = call.native.protocol if call.native else tee.protocol
-        reply = tee.kept = ReplyBuffer(setup.policy.detector) if is_sampled else None
+        reply = tee.kept = ReplyBuffer(setup.policy.detector) if is_sampled or is_scored else None
         with self._rollouts.observe(call, decision, tee) as may_use:
             dispatch.may_use = may_use
             await dispatch.run(decision.routes, decision.fallbacks)
-        if reply:
+        if reply and is_scored:
+            proxy.spawn(proxy.traffic.keep(call, reply, setup, config.vault), config)
+        if reply and is_sampled:
             proxy.spawn(self._store(call, reply, config), config)
 
     async def _store(self, call: Call, reply: ReplyBuffer, config: ActiveConfig) -> None:

@@ -49,6 +49,7 @@ class ProxySetup:
     targets: dict[str, UpstreamTarget]
     rules: tuple[Rule, ...]
     models: dict[str, str]  # what a client may ask for, and the endpoint that it means
+    scored: dict[str, int]  # by endpoint, how many of its replies a day are kept for scoring
     policy: Policy
     reply_keys: tuple[str, ...] = field(repr=False)
     admin_token: str = field(repr=False)

@@ -8,6 +8,7 @@ from modelvouch.clock import Clock
 from modelvouch.gateway.proxy.accounting import Accounting
 from modelvouch.gateway.proxy.config import ProxySetup, UpstreamTarget
 from modelvouch.gateway.proxy.routing import Routing
+from modelvouch.gateway.proxy.traffic import TrafficSampler
 from modelvouch.gateway.proxy.upstream import Upstream
 from modelvouch.store.recording import Recorder
 from modelvouch.store.replies import ReplySample, Vault
@@ -50,9 +51,15 @@ class ActiveConfig:
 
 class Proxy:
     def __init__(
-        self, setup: ProxySetup, clock: Clock, accounting: Accounting, samples: Recorder
+        self,
+        setup: ProxySetup,
+        clock: Clock,
+        accounting: Accounting,
+        samples: Recorder,
+        traffic: Recorder,
     ) -> None:
         self.clock, self.accounting, self.samples = clock, accounting, samples
+        self.traffic = TrafficSampler(traffic, clock)
         self.config = ActiveConfig(setup, clock, {})
         self.tasks: set[asyncio.Task[None]] = set()
         self._retired: list[ActiveConfig] = []

@@ -4,6 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from modelvouch.guard.detection import Detector
 from modelvouch.guard.leaks import could_leak, is_personal
 from modelvouch.quality.pair import says_nothing, shows_nothing
@@ -64,6 +66,15 @@ class Transcript:
     @cached_property
     def choices(self) -> list[Reply]:
         return [_reply(self._choices[index]) for index in sorted(self._choices)]
+
+    @property
+    def whole_reply(self) -> Reply | None:
+        """The first choice with its thinking once, which hosts may repeat. None if it was cut."""
+        if self.is_cut or not (self._choices and self._room[False]):
+            return None
+        texts = self._choices[min(self._choices)].texts
+        thought = texts.get(("reasoning_content",)) or texts.get(("reasoning",))
+        return replace(self.choices[0], reasoning="".join(thought.kept) if thought else "")
 
     @cached_property
     def is_blank(self) -> bool:

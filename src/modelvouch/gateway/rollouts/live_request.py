@@ -170,6 +170,9 @@ class LiveObserver:
         self._state.outbox.report(result.tally(self._standing.epoch, had_a_customer=is_live))
         if result.has_answered:
             self._exposure.answer(misses.ticket)
+        config, traffic = self._mirror.config, self._mirror.proxy.traffic
+        if not is_live and traffic.wants(candidate.call, candidate.endpoint, config.setup):
+            await traffic.keep(candidate.call, candidate.kept, config.setup, config.vault)
         if result.said and result.said.numbers:
             await look_for_a_leak(self._request, candidate, paired)
         if result.has_answered or has_hung:

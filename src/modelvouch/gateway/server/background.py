@@ -18,7 +18,8 @@ from modelvouch.rollout.status import UNMEASURED
 from modelvouch.store import members
 from modelvouch.store.database import Database, StoreError
 from modelvouch.store.recording import purge
-from modelvouch.store.schema import ASSIGNMENTS, ATTEMPTS, RATINGS, READINGS, REPLIES
+from modelvouch.store.schema import ASSIGNMENTS, ATTEMPTS, RATINGS, READINGS, REPLIES, TRAFFIC
+from modelvouch.store.traffic import RETENTION_SECONDS
 from modelvouch.telemetry.logs import log, log_bug, warn
 
 _TICK_SECONDS = 0.5
@@ -76,9 +77,10 @@ class BackgroundJobs:
 
     async def write_records(self) -> None:
         try:
-            if self._accounting.recorder.waiting or self._proxy.samples.waiting:
-                await self._accounting.recorder.flush()
-                await self._proxy.samples.flush()
+            recorders = self._accounting.recorder, self._proxy.samples, self._proxy.traffic.rows
+            if any(each.waiting for each in recorders):
+                for each in recorders:
+                    await each.flush()
                 self._note_store("")
         except StoreError as error:
             self._note_store(str(error))
@@ -138,6 +140,7 @@ class BackgroundJobs:
             ASSIGNMENTS.c.created: store.retention,
             RATINGS.c.created: store.retention,
             REPLIES.c.created: store.replies.retention,
+            TRAFFIC.c.created: min(RETENTION_SECONDS, store.replies.retention),
         }
 
     async def check_health(self) -> None:

@@ -1,10 +1,12 @@
 """Checking a config and reading its files. Workers are handed the result, and read no files."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from modelvouch.clock import Clock
+from modelvouch.config.capabilities import known_to_score
 from modelvouch.config.gateway import Rule, split_address
 from modelvouch.config.loading import Config
 from modelvouch.config.rollout import section_of
@@ -86,11 +88,27 @@ def make_setup(config: Config) -> Setup:
         targets=targets,
         rules=rules,
         models=models,
+        scored=_scored(config, plans),
         policy=Policy(config.settings.guard),
         reply_keys=reply_keys(config),
         admin_token=token,
         secrets=frozenset([*hidden, *keys, token, *config.secrets, database.password or ""]),
     )
+
+
+def _scored(config: Config, plans: Mapping[str, RolloutPlan]) -> dict[str, int]:
+    """The candidates of `watch` and of fidelity gates, where their reference can score."""
+    settings, daily = config.settings, {}
+    reference = settings.audit.reference
+    if settings.scores_traffic and reference and known_to_score(config, reference):
+        names = {*(settings.audit.candidates or settings.endpoints)} - {reference}
+        daily = dict.fromkeys(names, settings.watch.daily_requests)
+    for rollout in (each.settings for each in plans.values()):
+        fidelity = rollout.fidelity
+        if fidelity and known_to_score(config, fidelity.reference or rollout.reference):
+            daily[rollout.candidate] = max(daily.get(rollout.candidate, 0), fidelity.daily_requests)
+    chats = {name for name, each in settings.endpoints.items() if each.protocol == "openai"}
+    return {name: count for name, count in daily.items() if name in chats}
 
 
 def _most_trusted_first(config: Config) -> list[str]:

@@ -22,7 +22,7 @@ from modelvouch.gateway.server.background import BackgroundJobs
 from modelvouch.gateway.server.setup import Setup
 from modelvouch.store.database import Database
 from modelvouch.store.recording import Recorder
-from modelvouch.store.schema import ATTEMPTS, REPLIES
+from modelvouch.store.schema import ATTEMPTS, REPLIES, TRAFFIC
 from modelvouch.telemetry.metrics import Metrics
 
 if TYPE_CHECKING:
@@ -42,7 +42,9 @@ class Worker:
         self._access, self._tracer = Access(setup), open_tracer(setup)
         attempts = Recorder(database, ATTEMPTS, member, setup.store.queue_size)
         samples = Recorder(database, REPLIES, member, _WAITING_SAMPLES)
-        self.proxy = proxy = Proxy(setup, clock, Accounting(self.metrics, attempts, clock), samples)
+        traffic = Recorder(database, TRAFFIC, member, _WAITING_SAMPLES)
+        accounting = Accounting(self.metrics, attempts, clock)
+        self.proxy = proxy = Proxy(setup, clock, accounting, samples, traffic)
         self.rollouts = rollouts = Rollouts(setup.plans, proxy, database, member)
         self.jobs = BackgroundJobs(self.status, proxy, rollouts, database)
         models = ModelHandler(proxy, rollouts, self._access, self.status.load, self._tracer)

@@ -20,12 +20,16 @@ _HELD_UP = "Today's budget is spent. Wait for 00:00 UTC, or raise it under rollo
 def audit_if_due(config: Config, plan: RolloutPlan, standing: Standing) -> Audited | None:
     """The latest audit, made now or earlier. A pass lapses once the next audit is held up."""
     from modelvouch.audit.options import AuditOptions
+    from modelvouch.audit.watch.history import live_name
     from modelvouch.audit.watch.watcher import Watcher
 
     settings, watch = plan.settings.fidelity or Fidelity(), config.settings.watch
     longest = sum(each.settings.max_duration for each in plan.stages)
     monthly = plan.risk_per_gate * 30 * DAY / longest
-    own = settings.model_dump(exclude={"tolerance"}) | {"webhook": None}
+    own = settings.model_dump(exclude={"tolerance", "reference"}) | {
+        "webhook": None,
+        "traffic": True,
+    }
     if standing.phase is not Phase.COMPLETE:
         own["false_alarms_per_month"] = monthly
     folder = config.state_dir / "rollouts" / str(standing.id) / plan.digests["endpoints"]
@@ -33,19 +37,25 @@ def audit_if_due(config: Config, plan: RolloutPlan, standing: Standing) -> Audit
     watcher = Watcher(
         replace(config, state_dir=folder),
         AuditOptions(
-            reference=plan.settings.reference, candidates=[candidate], tolerance=settings.tolerance
+            reference=settings.reference or plan.settings.reference,
+            candidates=[candidate],
+            tolerance=settings.tolerance,
         ),
         watch.model_copy(update=own),
         lambda _: None,
+        gateway=config,
     )
     watcher.catch_up()
-    if not (points := watcher.history.points(candidate)):
+    history, names = watcher.history, (candidate, live_name(candidate))
+    if not (points := history.points(candidate)):
         return None
-    point = points[-1][1]
+    point, live = points[-1][1], history.points(names[1])
+    if live and (live[-1][1].verdict is Verdict.FAIL or history.state(names[1]) == "changed"):
+        point = live[-1][1]  # A host that knows an audit's prompts can pass on those.
     effect, held_up = point.effect, watcher.is_held_up
     return Audited(
         epoch=standing.epoch,
-        changed=watcher.history.state(candidate) == "changed",
+        changed="changed" in map(history.state, names),
         passed=point.verdict is Verdict.PASS and not held_up,
         effect=(effect.estimate, effect.low, effect.high) if effect else None,
         reason=_HELD_UP if held_up else point.reason,

@@ -1,4 +1,4 @@
-"""Rollouts' names, the sides that requests were on, and the sessions that have been rated."""
+"""Rollouts' names, the sides that requests were on, rated sessions, and traffic to score."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -28,4 +28,12 @@ def upgrade() -> None:
         "ratings",
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("epoch", "metric", "unit")),
         sa.Column("created", sa.DateTime(timezone=True), nullable=False, index=True),
+    )
+    op.create_table(
+        "traffic",
+        sa.Column("member", sa.Text, primary_key=True),
+        sa.Column("sequence", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("created", sa.DateTime(timezone=True), nullable=False, index=True),
+        sa.Column("endpoint", sa.Text, nullable=False),
+        sa.Column("sealed", sa.LargeBinary, nullable=False),
     )

@@ -10,7 +10,7 @@ from modelvouch.report.rollout_page import difference_text, failed_lately, meani
 from modelvouch.rollout.harm import FAILURE, count_fault, harm_of
 from modelvouch.rollout.states import Reading
 from modelvouch.stats.verdicts import Verdict
-from modelvouch.store.traffic import Slot
+from modelvouch.store.counts import Slot
 from tests.gateway.stage import OPENING, chunk, fails, in_turn, says, streams, until
 from tests.rollout.migration import canary
 

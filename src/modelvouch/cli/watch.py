@@ -104,10 +104,13 @@ def watch(
     Forms(html=html).check(prompts, config or DEFAULT_PATH)
     loaded = load_config(config or DEFAULT_PATH)
     flags = locals()
-    given = {name: flags[name] for name in WatchSettings.model_fields if flags[name] is not None}
+    given = {
+        name: flags[name] for name in WatchSettings.model_fields if flags.get(name) is not None
+    }
     settings = validate(
         WatchSettings, loaded.settings.watch.model_dump() | given, source="The flags"
     )
+    settings = settings.model_copy(update={"traffic": loaded.settings.scores_traffic})
     if status:
         finish(read_history(watch_folder(loaded)).about(candidates or loaded.settings.endpoints))
     options = AuditOptions.from_flags(flags)

@@ -34,6 +34,7 @@ from modelvouch.config.fields import (
     Tolerance,
     Unescaped,
     http_url,
+    shorthand,
 )
 from modelvouch.config.files import plain_json
 from modelvouch.config.gateway import GatewaySettings, StoreSettings
@@ -203,6 +204,13 @@ class Endpoint(Settings):
         return {secret for secret in (*found, key, url.password or url.user) if secret}
 
 
+class Weights(Settings):
+    """A model on this machine, as a reference that scores."""
+
+    weights: Annotated[Name, AsTyped, Unescaped]
+    """A folder, or a name on the Hugging Face hub. Needs the `local` extra."""
+
+
 class OpenRouterSettings(Settings):
     base_url: Annotated[str | None, AsTyped] = Field(default=None, repr=False)
     """Default: the variable OPENROUTER_BASE_URL, else OpenRouter's own."""
@@ -235,7 +243,7 @@ class AuditSettings(Settings):
     contexts: tuple[ContextSettings, ...] = ()
     """Your own prompts for afl. Default: built in."""
     methods: Annotated[Names, Field(examples=["divergence", "two-sample", "checks"])] = ()
-    """divergence, two-sample, afl, efl or checks. Default: what the endpoints support."""
+    """score, divergence, two-sample, afl, efl or checks. Default: what the endpoints support."""
     accept: Names = ()
     """Kinds of finding that fail no one, such as model_name_mismatch."""
     max_context: int = 32_000
@@ -249,6 +257,8 @@ class WatchSettings(Settings):
     """For all endpoints in a UTC day. Needs prices."""
     daily_requests: Annotated[int, Field(ge=100)] = 3000
     """For each candidate in a UTC day."""
+    traffic: bool = True
+    """With this section written, the gateway keeps replies for a reference that can score."""
     false_alarms_per_month: Annotated[float, Field(ge=1e-4, le=10)] = 0.05
     """On average, over all candidates."""
     webhook: SecretUrl | None = None
@@ -262,7 +272,7 @@ class FileSettings(Settings):
     """The version of this file's format."""
     state_dir: FilePath = Path(".modelvouch")
     """Where evidence is kept. A relative path starts from this file's folder."""
-    endpoints: dict[Name, Endpoint] = Field(default_factory=dict)
+    endpoints: dict[Name, Annotated[Endpoint, shorthand(Weights)]] = Field(default_factory=dict)
     """Each is one model at one URL, under a name of your choice."""
     audit: AuditSettings = AuditSettings()
     """Defaults for `audit`, `record` and `watch`."""
@@ -282,6 +292,11 @@ class FileSettings(Settings):
     """The gateway's database."""
     openrouter: OpenRouterSettings = OpenRouterSettings()
     """For `audit --openrouter`."""
+
+    @property
+    def scores_traffic(self) -> bool:
+        """A gateway cannot tell whether anyone runs `watch`, except by its section."""
+        return "watch" in self.model_fields_set and self.watch.traffic
 
     @property
     def named_rollouts(self) -> dict[str, RolloutSettings]:

@@ -25,7 +25,7 @@ from modelvouch.rollout.stopping import stop
 from modelvouch.store import members
 from modelvouch.store.database import Database, StoreError
 from modelvouch.store.replies import count_by_gate
-from modelvouch.store.traffic import read_recent
+from modelvouch.store.counts import read_recent
 
 _SECONDS_FOR_THE_STORE = 2.5  # The page gives up on the gateway after 5.
 _SECONDS_ALIVE = 10.0  # since a worker was heard from

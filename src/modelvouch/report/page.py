@@ -14,6 +14,7 @@ from modelvouch.report.rows import (
     methods_of,
     rows_of,
     spending,
+    splits_of,
     title,
 )
 from modelvouch.report.templating import render_page
@@ -42,6 +43,7 @@ def audit_page(result: AuditResult, vendor: VendorCopy | None = None) -> str:
         uses=[(row.endpoint, row.cost) for row in rows],
         failures_of=failures_of,
         spending=spending(result),
+        splits_of=splits_of,
         effect_text=effect_text,
         trail_chart=trail_chart,
     )

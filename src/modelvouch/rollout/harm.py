@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from modelvouch.quality.registry import SCREEN
 from modelvouch.rollout.states import Reading, Standing, looks_worse
-from modelvouch.store.traffic import Slot, read_epoch, totals
+from modelvouch.store.counts import Slot, read_epoch, totals
 
 FAILURE = "failure"  # a fault of its own, for every gate on requests that get no answer
 _ON_FAILURES = ("unanswered", "errors", "timeouts", "throttled", "all_replies")

@@ -40,6 +40,11 @@ PlanT = TypeVar("PlanT")
 Fields = ParamSpec("Fields")
 Arguments = TypeVar("Arguments")
 Result = TypeVar("Result")
+AskerWrapper = Callable[[Asker, Evidence], Asker]
+
+
+def as_it_is(asker: Asker, _: Evidence) -> Asker:
+    return asker
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +61,8 @@ class PreparedRun(Generic[PlanT]):
     resumes: Path | None = None  # the evidence of the run that this one continues
     may_change: tuple[str, ...] = ()  # the parts of the plan that resuming need not keep
     may_be_blank: tuple[str, ...] = ()  # endpoints whose blank replies are a result, and no outage
-    wrap_asker: Callable[[Asker, Evidence], Asker] = lambda asker, _: asker
+    keeps_evidence: bool = True  # Customers' live text must not be written down in the clear.
+    wrap_asker: AskerWrapper = as_it_is
 
     @property
     def all_secrets(self) -> frozenset[str]:
@@ -81,7 +87,7 @@ def find_resumed(
 def open_evidence(run: PreparedRun[Any]) -> AbstractContextManager[Evidence]:
     if run.resumes:
         return reopen_evidence(run.resumes)
-    return create_evidence(run.state_dir, run.command, Clock().now())
+    return create_evidence(run.state_dir, run.command, Clock().now(), keep=run.keeps_evidence)
 
 
 async def collect(
@@ -99,7 +105,7 @@ async def collect(
         max_requests=dict(limits.max_requests),
         max_cost=limits.max_cost,
     )
-    if evidence.ledger.attempts:
+    if evidence.ledger.attempts or evidence.ledger.exchanges:
         check_unchanged(evidence.ledger, start, run.may_change)
     evidence.append(start)
     # The HTTP client is a quarter of the start-up time, and reports and dry runs never need it.

@@ -71,6 +71,15 @@ REPLIES = Table(
     Column("gates", Text),  # in which the candidate did worse, each between commas
 )
 
+TRAFFIC = Table(
+    "traffic",
+    METADATA,
+    *_written_by_a_worker(),
+    Column("created", DateTime(timezone=True), nullable=False, index=True),
+    Column("endpoint", Text, nullable=False),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
 # A row for each start. The latest of a name is where that rollout stands.
 # `standing` is small, and every worker polls it. Only the controller needs `evidence`.
 ROLLOUTS = Table(
@@ -132,8 +141,8 @@ RATINGS = Table(
 )
 
 # Counts for the dashboard, by ten seconds. The subject is an endpoint, or a rollout's epoch.
-TRAFFIC = Table(
-    "traffic",
+COUNTS = Table(
+    "counts",
     METADATA,
     Column("subject", Text, primary_key=True),
     Column("began", DateTime(timezone=True), primary_key=True, index=True),

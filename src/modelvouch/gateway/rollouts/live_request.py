@@ -20,7 +20,7 @@ from modelvouch.rollout.gates.decide import gates_in_force
 from modelvouch.rollout.harm import FAILURE, count_fault
 from modelvouch.rollout.observations import Tally
 from modelvouch.rollout.states import Phase
-from modelvouch.store.traffic import failure_of
+from modelvouch.store.counts import failure_of
 
 
 class LiveObserver:
@@ -207,6 +207,9 @@ class LiveObserver:
         self._count(result, has_hung=has_hung)
         if result.has_answered:
             self._exposure.answer(misses.ticket)
+        config, traffic = self._mirror.config, self._mirror.proxy.traffic
+        if not is_live and traffic.wants(candidate.call, candidate.endpoint, config.setup):
+            await traffic.keep(candidate.call, candidate.kept, config.setup, config.vault)
         if result.said and result.said.numbers:
             await look_for_a_leak(self._request, candidate, paired)
         if result.has_answered or has_hung:

@@ -1,4 +1,4 @@
-"""Rollouts' names, the sides that requests were on, rated sessions, and counts of traffic."""
+"""Rollouts' names, the sides of requests, rated sessions, counts, and traffic to score."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -13,7 +13,7 @@ def upgrade() -> None:
     op.create_index("ix_rollouts_name", "rollouts", ["name"])
     op.add_column("replies", sa.Column("gates", sa.Text))
     op.create_table(
-        "traffic",
+        "counts",
         sa.Column("subject", sa.Text, primary_key=True),
         sa.Column("began", sa.DateTime(timezone=True), primary_key=True, index=True),
         sa.Column("member", sa.Text, primary_key=True),
@@ -36,4 +36,12 @@ def upgrade() -> None:
         "ratings",
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("epoch", "metric", "unit")),
         sa.Column("created", sa.DateTime(timezone=True), nullable=False, index=True),
+    )
+    op.create_table(
+        "traffic",
+        sa.Column("member", sa.Text, primary_key=True),
+        sa.Column("sequence", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("created", sa.DateTime(timezone=True), nullable=False, index=True),
+        sa.Column("endpoint", sa.Text, nullable=False),
+        sa.Column("sealed", sa.LargeBinary, nullable=False),
     )

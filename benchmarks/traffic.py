@@ -139,6 +139,13 @@ FAULTY = (
         Kind.OUTPUT_DEGRADED,
         "long answers",
     ),
+    Case(
+        "Caps output at 4,096 tokens, and both must think",
+        THINKER,
+        {"truncate_tokens": 4096},
+        Kind.OUTPUT_DEGRADED,
+        "thinking to the end",
+    ),
     Case("Loses streamed tool arguments", PLAIN, {"tool_fault": "streamed"}, _TOOLS, "tool calls"),
     Case("Gives wrong values", PLAIN, {"tool_fault": "values"}, _TOOLS, "tool calls"),
     Case("Does not read a tool's result", PLAIN, {"tool_fault": "result"}, _TOOLS, "tool loop"),

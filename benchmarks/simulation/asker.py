@@ -34,8 +34,10 @@ class LocalAsker:
     async def ask(self, endpoint: str, item: str, request: ChatRequest) -> Exchange:
         if (endpoint, item) not in self.exchanges:
             outcome = self._call(endpoint, request)
-            declined = isinstance(outcome, Failure) and outcome.is_a_refusal
-            if not (request.tentative and declined):
+            failed = isinstance(outcome, Failure)
+            declined = failed and outcome.is_a_refusal and request.tentative
+            is_up = request.tentative or endpoint in self._answered
+            if not (declined or (failed and outcome.is_all_thought and is_up)):
                 self._watch_for_outage(endpoint, outcome)
             self.exchanges[endpoint, item] = Exchange(request=request, outcome=outcome)
         return self.exchanges[endpoint, item]

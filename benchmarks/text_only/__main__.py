@@ -50,7 +50,7 @@ def check(
         candidate=candidate,
         risk=RISK,
         max_context=0,
-        temperatures=(temperature, temperature) if temperature else None,
+        sampling=({"temperature": temperature},) * 2 if temperature else None,
     )
     questions = random.sample(sorted(data["reference"]), len(data["reference"]))
     with patch.object(partial_swap, "habit_prompts", lambda _, count: questions[:count]):

@@ -147,7 +147,8 @@ def test_which_names_are_one_models(asked, named, same):
 
 def test_tool_calls_written_as_text_are_a_rate_against_the_references(world, check):
     host = check(tool_error_rate=0.12)
-    finding, found = only_finding(host, "tool_calls_broken"), checks_of(host)["tool calls"]
+    assert (host.verdict, {each.kind for each in host.findings}) == ("fail", {"tool_calls_broken"})
+    finding, found = host.findings[0], checks_of(host)["tool calls"]
     assert found.rate.low < 0.1 < found.rate.high
     assert found.reference_rate.estimate == 0
     assert "written as text" in finding.summary

@@ -6,7 +6,7 @@ from modelvouch.audit.methods.examples import quote
 
 def example(reference, candidate, prompt="Hello"):
     messages = [{"role": "system", "content": "Secret rules"}, {"role": "user", "content": prompt}]
-    return quote(messages, reference, candidate, "note")
+    return quote(messages, reference, candidate, "note", "item")
 
 
 def test_answers_are_split_where_they_part():

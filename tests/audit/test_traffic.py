@@ -102,7 +102,7 @@ def test_candidates_with_unequal_room_do_not_share_the_references_thoughts():
     for room in (4096, 8192):
         side = Subject(asker, "r", Manner(thinks=True), room=room)
         case = CheckContext(
-            reference=side, candidate=side, risk=0.01, max_context=0, temperatures=(1, 1)
+            reference=side, candidate=side, risk=0.01, max_context=0, sampling=({}, {})
         )
         assert asyncio.run(case.trusted("thinking/0", "Why?", 4)).text == str(room + 4)
 

@@ -34,7 +34,7 @@ class Kind(StrEnum):
     UNEXPLAINED = "unexplained"
 
 
-class Example(_Quoted, frozen=True, kw_only=True, omit_defaults=True):
+class Example(_Quoted, frozen=True, kw_only=True):
     item: str = ""  # how the names of its requests begin, in the evidence
     sides: tuple[str, str] | None = None  # what to call the two texts, if both are the candidate's
 

@@ -48,7 +48,7 @@ class Dialect:
         for name in body.keys() & protocol.logprob_counts if self.fewer_logprobs else ():
             body[name] = min(body[name], _FEWER_LOGPROBS)
         body |= protocol.thinking_switch(self._switch(request))
-        body |= NO_THINKING if self.must_not_think else {}
+        body |= NO_THINKING if self.must_not_think and not _tests_thinking(request) else {}
         body |= endpoint.extra_body
         routing = body.get("provider", {})
         # What the router drops for a host would look like something that the host ignores.
@@ -64,7 +64,7 @@ class Dialect:
         optional = {self.profile.max_tokens_field, *_dispensable(request)} - {*self.lacking}
         if name := lacking_parameter(failure, optional):
             return replace(self, lacking=(*self.lacking, name))
-        if requires_no_thinking(failure) and not self.must_not_think:
+        if requires_no_thinking(failure) and not (self.must_not_think or _tests_thinking(request)):
             return replace(self, must_not_think=True)
         asked_many = (request.top_logprobs or 0) > _FEWER_LOGPROBS and not request.score_prompt
         if failure.refuses("logprobs") and asked_many and not self.fewer_logprobs:
@@ -105,6 +105,11 @@ class Dialect:
         fields = {name: () if name == "stop" else None for name in dropped - {*request.parameters}}
         rest = {name: value for name, value in request.parameters.items() if name not in dropped}
         return msgspec.structs.replace(request, parameters=rest, **fields)
+
+
+def _tests_thinking(request: ChatRequest) -> bool:
+    """With thinking switched off for it, one side of a comparison would be in another mode."""
+    return request.tentative and request.allow_thinking
 
 
 def _dispensable(request: ChatRequest) -> set[str]:

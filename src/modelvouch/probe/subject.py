@@ -26,6 +26,7 @@ class Subject:
     protocol: str = "openai"
     model: str = ""
     room: int = _THINKING_TOKENS  # for each answer, if it thinks
+    must_stream: bool = False
 
     async def exchange(
         self, item: str, prompt: str | list[Message], max_tokens: int = 24, **settings: Any
@@ -39,6 +40,9 @@ class Subject:
             tentative=True,
         )
         request = replace(request, **settings)
+        if self.must_stream:
+            usage = {"stream_options": {"include_usage": True}} if self.protocol == "openai" else {}
+            request = replace(request, stream=True, parameters={**request.parameters, **usage})
         # One lost request would leave a whole experiment undecided.
         for again in ("", "#2", "#3") if request.tentative else ("",):
             exchange = await self.asker.ask(self.name, item + again, request)

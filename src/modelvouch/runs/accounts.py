@@ -104,4 +104,5 @@ def _is_a_trial(sent: Sent, record: AttemptOutcome, failure: Failure) -> bool:
     """Trying out a feature, or looking for the switch that stops thinking, is no host's error."""
     if failure.is_a_refusal or failure.kind is FailureKind.THINKING:
         return sent.request.tentative or not record.last
-    return failure.kind is FailureKind.EMPTY_REPLY and sent.item.startswith("meet/")
+    is_a_glimpse = sent.item.startswith(("meet/", "checks/default mode"))
+    return failure.kind is FailureKind.EMPTY_REPLY and is_a_glimpse

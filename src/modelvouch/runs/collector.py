@@ -137,6 +137,8 @@ class Collector:
                 return
             if request.tentative and outcome.is_a_refusal:
                 return
+            if outcome.is_all_thought and (request.tentative or endpoint not in self._untried):
+                return  # It is up, and another prompt may take less thought.
             self._streaks[endpoint] += 1
             streak = _STREAK_IF_NEVER_ANSWERED if endpoint in self._untried else _STREAK
             if outcome.hopeless or self._streaks[endpoint] >= streak:

@@ -100,6 +100,12 @@ class Failure(msgspec.Struct, frozen=True):
         return OUT_OF_TOKENS in self.detail
 
     @property
+    def is_all_thought(self) -> bool:
+        """The limit on tokens came before any answer did."""
+        ran_out = self.detail.endswith("length") or self.ran_out_of_tokens
+        return self.kind is _K.EMPTY_REPLY and ran_out
+
+    @property
     def cause(self) -> str:
         return _WORDING[self.kind][0]
 
@@ -108,7 +114,7 @@ class Failure(msgspec.Struct, frozen=True):
 
     def explain(self, endpoint: str) -> str:
         cause, remedy = _WORDING[self.kind]
-        if self.kind is _K.EMPTY_REPLY and self.detail.endswith("length"):
+        if self.is_all_thought:
             remedy = "If it spent its whole allowance on thinking, lower its reasoning effort"
         return f"Endpoint {endpoint!r} {cause} ({self.detail}). {remedy}."
 

@@ -6,7 +6,8 @@ import unicodedata
 WORDS = 4
 # Chinese has no spaces, and most of its words have two characters.
 _WORD = re.compile(r"[\u3400-\u9fff]{1,2}|[^\W_\u3400-\u9fff]+")
-_THOUGHT = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
+# Some chat templates open the thought themselves, so that only its end is in the reply.
+_THOUGHT = re.compile(r"\A(?:.*?</think>|\s*<think>.*)", re.DOTALL)
 
 
 def words_of(text: str) -> list[str]:

@@ -16,7 +16,7 @@ from modelvouch.audit.methods.checks.paired import BATCH, Contest, Pair, lean, s
 from modelvouch.audit.methods.examples import contrast
 from modelvouch.audit.methods.words import words_of
 from modelvouch.stats.betting import STAKES
-from modelvouch.wire.chat import Reply, saying
+from modelvouch.wire.chat import Message, Reply, saying
 
 MAX_TOKENS = 16
 _WORDS = 3
@@ -48,7 +48,7 @@ class Questions:
     name: str  # of their answers in the evidence
     prompts: Sequence[str]
     settings: Mapping[str, Any] = field(default_factory=dict)
-    dress: Callable[[str], str] = str  # gives the text that is sent
+    dress: Callable[[str], list[Message]] = saying  # gives what is sent
 
 
 @dataclass
@@ -146,7 +146,7 @@ class Anchored:
         reference = await self._ask(anchor.number, str(turn), trusted=True)
         candidate = await self._ask(anchor.number, str(turn), trusted=False)
         hits = [each[: len(anchor.words)] == anchor.words for each in (reference, candidate)]
-        prompt = saying(self.questions.dress(self.questions.prompts[anchor.number]))
+        prompt = self.questions.dress(self.questions.prompts[anchor.number])
         shown = (
             " ".join(reference),
             " ".join(candidate),

@@ -1,6 +1,6 @@
 """What a check is given, and what it hands back."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,21 +32,19 @@ class CheckContext:
     recording: bool = False  # the reference stands on both sides, and is asked for spare answers
     from_recording: bool = False  # so the reference has only those answers
     seed: int = 0
-    # The reference's temperature and the candidate's, in place of 0 where they take that.
-    temperatures: tuple[float | None, float | None] | None = None
+    # What the reference and the candidate are sent with every request, in place of temperature 0.
+    sampling: tuple[Mapping[str, Any], Mapping[str, Any]] | None = None
 
     def _settings(self, side: int, settings: dict[str, Any]) -> dict[str, Any]:
-        return (
-            {"temperature": self.temperatures[side]} | settings if self.temperatures else settings
-        )
+        return {**settings, **self.sampling[side]} if self.sampling else settings
 
     async def trusted(self, item: str, *arguments: Any, **settings: Any) -> Reply:
         if self.reference is None:
             raise NotTested("it needs a reference")
-        if self.temperatures and not (self.recording or self.from_recording):
+        if self.sampling and not (self.recording or self.from_recording):
             # How the reference is asked depends on the candidate. Under one name, the first
             # candidate to ask would decide it for all.
-            item += f"/at/{self.temperatures[0]}/room/{self.reference.room_to_think}"
+            item += f"/room/{self.reference.room_to_think}"
         outcome = await self.reference.ask(
             f"checks/{item}", *arguments, **self._settings(0, settings)
         )

@@ -19,7 +19,7 @@ from modelvouch.audit.methods.examples import contrast
 from modelvouch.audit.prompts.stream import habit_prompts, short_prompts
 from modelvouch.audit.results import Kind
 from modelvouch.probe.tasks import TOOLS, recall_task
-from modelvouch.wire.chat import saying
+from modelvouch.wire.chat import Message, saying
 
 LONG_TOKENS = 5000
 _MOST_GREEDY, _MOST_SCREENED = 80, 40
@@ -45,17 +45,30 @@ class Condition:
     settings: dict[str, Any] = field(default_factory=dict)
     is_long: bool = False
 
-    def prompt(self, question: str) -> str:
-        return (
-            f"{_padding()}\n\nSet the notes above aside. {question}" if self.is_long else question
-        )
+    def prompt(self, question: str) -> list[Message]:
+        """The long one has the shape of an application's: a system prompt, and earlier turns."""
+        if not self.is_long:
+            return saying(question)
+        return [
+            {"role": "system", "content": f"Here are some notes. {_padding()}"},
+            *saying("Set the notes aside for now."),
+            {"role": "assistant", "content": "I will."},
+            *saying(question),
+        ]
 
 
 GREEDY = Condition("greedy answers", "at temperature 0")
 SAMPLED = Condition("sampled answers", "when it samples")
 THINKING = Condition("answers while thinking", "while it thinks")
 BESIDE_TOOLS = Condition("answers beside tools", "when tools are sent", {"tools": TOOLS})
-LONG = Condition("answers to long prompts", f"after {LONG_TOKENS:,} tokens of prompt", is_long=True)
+AS_AN_AGENT = Condition(
+    "answers beside tools, while thinking", "while it thinks and tools are sent", {"tools": TOOLS}
+)
+LONG = Condition(
+    "answers to long prompts",
+    f"after a system prompt of {LONG_TOKENS:,} tokens and an earlier turn",
+    is_long=True,
+)
 
 
 @lru_cache(1)
@@ -91,7 +104,7 @@ async def _greedily(case: CheckContext, condition: Condition) -> Contest:
             f"checks/{condition.name}/greedy/{turn}",
         )
         trusted, own = (each[: len(anchor)] == anchor for each in (reference, candidate))
-        return Pair(trusted, own, None if own else contrast(saying(prompt), *shown)), rerun
+        return Pair(trusted, own, None if own else contrast(prompt, *shown)), rerun
 
     def take(steps: Sequence[tuple[Pair, bool]]) -> bool:
         for pair, rerun in steps:
@@ -103,7 +116,7 @@ async def _greedily(case: CheckContext, condition: Condition) -> Contest:
 
 
 async def same_model(case: CheckContext, condition: Condition) -> CheckOutcome:
-    if case.temperatures is None:
+    if case.sampling is None:
         contest, other = await _greedily(case, condition), ""
     else:
         questions = Questions(

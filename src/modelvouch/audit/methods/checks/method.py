@@ -60,9 +60,14 @@ async def _check_all(audit: MethodContext, name: str) -> list[CheckOutcome]:
     tidy = replace(audit, asker=ThoughtsApart(audit.asker)) if newer else audit
     sides = filter(None, map(plan.advertised.get, (name, plan.reference)))
     listed = min((each.context_length or math.inf for each in sides), default=math.inf)
+    reference = await tidy.subject(plan.reference) if plan.reference else None
+    candidate = await tidy.subject(name)
+    if newer and reference and reference.manner.thinks:
+        # One greeting can miss a thought: it may be skipped, or left in the text with no tag.
+        candidate = await tidy.thinking(candidate)
     case = CheckContext(
-        reference=await tidy.subject(plan.reference) if plan.reference else None,
-        candidate=await tidy.subject(name),
+        reference=reference,
+        candidate=candidate,
         risk=risk * SHARE_OF_RISK / _RISK_SHARES,
         max_context=plan.max_context,
         listed_context=listed,

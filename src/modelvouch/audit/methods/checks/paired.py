@@ -34,6 +34,7 @@ class Contest:
     limit: float
     fewest_to_pass: int = 1
     stakes: tuple[float, ...] = STAKES  # for a fail
+    suspect_past: float = _SUSPECT
     pairs: list[Pair] = field(default_factory=list)
     for_fail: list[float] = field(default_factory=list)
     for_pass: list[float] = field(default_factory=list)
@@ -56,7 +57,7 @@ class Contest:
 
     @property
     def is_suspect(self) -> bool:
-        return lean(self.for_fail) > _SUSPECT
+        return lean(self.for_fail) > self.suspect_past
 
     @property
     def verdict(self) -> Literal["pass", "fail", "inconclusive"]:

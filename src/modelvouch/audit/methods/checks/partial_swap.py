@@ -34,7 +34,7 @@ SAMPLED = Design(
 
 
 async def swapped_share(case: CheckContext) -> CheckOutcome:
-    design = GREEDY if case.temperatures is None else SAMPLED
+    design = GREEDY if case.sampling is None else SAMPLED
     questions = Questions(name=NAME, prompts=habit_prompts(case.seed + 2, QUESTIONS))
     test = Anchored(case, design, questions)
     contest = await test.compare()

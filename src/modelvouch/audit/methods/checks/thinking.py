@@ -10,6 +10,7 @@ from statistics import fmean
 from msgspec.structs import replace
 
 from modelvouch.audit.methods.base import MethodContext
+from modelvouch.audit.methods.checks import rates, sampler
 from modelvouch.audit.methods.checks.case import (
     CheckContext,
     CheckOutcome,
@@ -22,13 +23,16 @@ from modelvouch.audit.methods.examples import contrast
 from modelvouch.audit.prompts.stream import pick
 from modelvouch.audit.results import Kind
 from modelvouch.probe.subject import Subject
-from modelvouch.runs.asking import Asker, Exchange, together
+from modelvouch.probe.tasks import Task
+from modelvouch.runs.asking import Asker, Exchange, Stopped, together
 from modelvouch.wire.chat import ChatRequest, Reply, saying
+from modelvouch.wire.failures import Failure
 
-LENGTH, BILLED, EFFORT, APART = (
+LENGTH, BILLED, EFFORT, FINISHED, APART = (
     "thinking length",
     "thinking billed",
     "reasoning effort",
+    "thinking to the end",
     "thinking kept apart",
 )
 MOST, MOST_EFFORTS = 150, 40
@@ -65,11 +69,48 @@ class ThoughtsApart:
         return with_fields(exchange, outcome=replace(reply, text=text.lstrip(), reasoning=thought))
 
 
-async def _thinks_unasked(subject: Subject, seed: int) -> bool:
-    """A few streamed tokens show it, at no risk of paying for a whole thought."""
-    settings = {"allow_thinking": True, "stream": True, "temperature": subject.hot}
-    reply = await subject.ask("checks/default mode", puzzle(seed, -1), 32, **settings)
-    if not isinstance(reply, Reply):
+@dataclass(frozen=True)
+class _RunningOut:
+    """An `Asker` to which a thought that leaves no room for an answer is a reply with no text."""
+
+    asker: Asker
+
+    async def ask(self, endpoint: str, item: str, request: ChatRequest) -> Exchange:
+        exchange = await self.asker.ask(endpoint, item, request)
+        if isinstance(exchange.outcome, Failure) and exchange.outcome.is_all_thought:
+            return with_fields(exchange, outcome=Reply(text="", finish_reason="length"))
+        return exchange
+
+
+def asking(case: CheckContext, asker: Asker) -> CheckContext:
+    """Both sides through `asker`, and an answer that ran out of room is no outage."""
+    asker = _RunningOut(asker)
+    reference = case.reference and with_fields(case.reference, asker=asker)
+    return with_fields(
+        case, reference=reference, candidate=with_fields(case.candidate, asker=asker)
+    )
+
+
+async def _glimpse(subject: Subject, seed: int) -> tuple[Reply | Failure, bool]:
+    """The start of an answer with no switch, and whether it had to be streamed.
+
+    A few tokens show a thought, at no risk of paying for all of it. Some hosts think only in
+    streams, and refuse the rest.
+    """
+    subject = with_fields(subject, asker=_RunningOut(subject.asker))
+    for stream in (False, True):
+        item = "checks/default mode" + "/streamed" * stream
+        settings = {"allow_thinking": True, "temperature": subject.hot, "stream": stream}
+        outcome = await subject.ask(item, puzzle(seed, -1), 32, **settings)
+        if isinstance(outcome, Reply):
+            return outcome, stream
+        if not outcome.is_a_refusal:
+            raise Stopped.by(outcome, subject.name)
+    return outcome, False
+
+
+def _has_begun_to_think(reply: Reply | Failure) -> bool:
+    if isinstance(reply, Failure):
         return False
     counted = reply.usage and reply.usage.reasoning_tokens
     silent = reply.finish_reason == "length" and not reply.text.strip()
@@ -77,18 +118,18 @@ async def _thinks_unasked(subject: Subject, seed: int) -> bool:
 
 
 async def while_thinking(audit: MethodContext, case: CheckContext) -> CheckContext | None:
-    """Both sides with thinking left on and equal room, if the reference thinks by default."""
-    lead = case.reference or case.candidate
-    if not (lead.manner.thinks or await _thinks_unasked(lead, case.seed)):
-        return None
-    lead, candidate = await audit.thinking(lead), await audit.thinking(case.candidate)
-    room = min(lead.room, candidate.room)
-    return with_fields(
-        case,
-        reference=with_fields(lead, room=room) if case.reference else None,
-        candidate=with_fields(candidate, room=room),
-        temperatures=case.temperatures or (lead.hot, candidate.hot),
-    )
+    """Both sides sampling, with thinking left on and equal room, if the reference thinks so."""
+    sides = [case.reference or case.candidate, case.candidate]
+    for side, subject in enumerate(sides):
+        if not subject.manner.thinks:
+            start, streamed = await _glimpse(subject, case.seed)
+            if side == 0 and not _has_begun_to_think(start):
+                return None
+            sides[side] = with_fields(subject, must_stream=streamed)
+    sides = [await audit.thinking(each) for each in sides]
+    lead, candidate = (with_fields(each, room=min(e.room for e in sides)) for each in sides)
+    case = with_fields(case, reference=case.reference and lead, candidate=candidate)
+    return await sampler.alike(audit, case)
 
 
 def _tokens(reply: Reply) -> int:
@@ -135,8 +176,8 @@ async def _compare(case: CheckContext, contest: Contest, *, billing: bool) -> No
         if not (_tokens(reference) and _tokens(candidate)):
             raise NotTested("usage is not reported")
         if _shown(reference) and _shown(candidate):
-            rates = [_tokens(each) / _shown(each) for each in (reference, candidate)]
-            return Pair(rates[0], rates[1], example)
+            trusted, own = (_tokens(each) / _shown(each) for each in (reference, candidate))
+            return Pair(trusted, own, example)
         return Pair(_tokens(reference), _tokens(candidate), example)
 
     def take(pairs: Sequence[Pair]) -> bool:
@@ -203,7 +244,7 @@ async def effort(case: CheckContext) -> CheckOutcome:
         case, lambda n: spread(-n - 1, trusted=True), keep, most=_SCREENED, recorded=_SCREENED
     )
     if fmean(map(math.log, screened)) < math.log(_EFFORT_SHOWS):
-        raise NotTested("reasoning_effort has no clear effect on the reference")
+        raise NotTested("the reference shows no clear effect of reasoning_effort")
     contest = Contest(case.risk, tolerance=0.9, limit=0.5)
     await sample(case, step, take, most=MOST_EFFORTS, recorded=25)
     own = math.exp(fmean(math.log(each.candidate) for each in contest.pairs))
@@ -212,9 +253,31 @@ async def effort(case: CheckContext) -> CheckOutcome:
         f"low, and the reference {own / contest.ratio:.1f} times."
     )
     if contest.verdict == "inconclusive" and abs(math.log(contest.ratio)) < math.log(_EFFORT_SHOWS):
-        raise NotTested("reasoning_effort has too little effect on either side to compare")
+        contest.suspect_past = math.inf  # A gap so small is the noise of four thoughts.
+        if contest.verdict == "inconclusive":
+            raise NotTested("effort changes the two sides' thinking too little to compare")
     lead = "reasoning_effort is accepted but ignored, wholly or in part."
     return contest.outcome(EFFORT, seen, Kind.REASONING_REDUCED, lead, "that it is ignored")
+
+
+def _unfinished(reply: Reply) -> str:
+    ran_out = reply.finish_reason == "length" and not reply.text.strip()
+    return "it was cut off while thinking, and gave no answer" if ran_out else ""
+
+
+async def finished(case: CheckContext) -> CheckOutcome:
+    """Both sides have equal room, and these are the answers whose lengths are compared."""
+    if not case.reference:
+        raise NotTested("it needs a reference")
+
+    def task(number: int) -> Task:
+        messages = saying(puzzle(case.seed, number))
+        return Task(messages=messages, max_tokens=ANSWER_TOKENS, fault=_unfinished)
+
+    drill = rates.Drill(name="thinking", task=task, fewest=12, most=78, recorded=78, excess=0.03)
+    trials = await rates.run_drill(asking(case, case.candidate.asker), drill, case.risk)
+    lead = "Likely a silent cap on output, or thoughts that never end."
+    return rates.rule(case, FINISHED, trials, case.risk, Kind.OUTPUT_DEGRADED, lead)
 
 
 async def kept_apart(case: CheckContext) -> CheckOutcome:

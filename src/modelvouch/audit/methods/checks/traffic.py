@@ -4,7 +4,7 @@ They follow the short checks, whose outcomes say how the two sides can be asked.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from modelvouch.audit.methods.base import MethodContext, Workload
@@ -14,6 +14,7 @@ from modelvouch.audit.methods.checks import (
     own_requests,
     partial_swap,
     replies,
+    sampler,
     thinking,
     tool_loop,
 )
@@ -26,6 +27,7 @@ from modelvouch.audit.methods.checks.case import (
     unsettled,
 )
 from modelvouch.audit.methods.checks.conditions import (
+    AS_AN_AGENT,
     BESIDE_TOOLS,
     GREEDY,
     LONG,
@@ -43,9 +45,12 @@ from modelvouch.runs.asking import Stopped, together
 from modelvouch.wire.chat import ChatRequest, saying
 from modelvouch.wire.protocols.registry import PROTOCOLS
 
-COMPARISONS = 14  # among which the risk is shared
-_NO_THINKING = "the reference was not seen to think by default"
-_SILENT_TEMPERATURE = 0.6
+# The risk is shared among these, and one more takes the share of the first edition's tool drill.
+COMPARISONS = 16
+_NO_THINKING = (
+    "the reference was not seen to think by default. If it thinks on request, put that switch in "
+    "the extra_body of every endpoint"
+)
 _Done = Mapping[str, CheckOutcome]
 
 
@@ -53,16 +58,21 @@ def _identity(audit: MethodContext, name: str) -> dict[str, MethodResult]:
     return {key: each.results[name] for key, each in audit.earlier.items() if name in each.results}
 
 
-def _warm(audit: MethodContext, case: CheckContext) -> CheckContext:
-    """At the temperature at which two-sample matched the sides, if it did."""
-    own, trusted = case.candidate.hot, (case.reference or case.candidate).hot
-    sampled = _identity(audit, case.candidate.name).get("two-sample")
-    if own and sampled and "temperature" in sampled.details and trusted:
-        own = sampled.details["temperature"]
-        trusted = audit.plan.sampling.temperature
-    elif own and trusted:
-        own = trusted = audit.plan.sampling.temperature
-    return replace(case, temperatures=(trusted, own))
+@dataclass(frozen=True)
+class _Modes:
+    """The ways in which both sides can be asked."""
+
+    plain: CheckContext
+    warm: CheckContext  # sampling
+    thinking: CheckContext | None  # sampling and thinking, if the reference does by default
+
+    @property
+    def must_think(self) -> bool:
+        return any(e and e.manner.thinks for e in (self.plain.reference, self.plain.candidate))
+
+    @property
+    def sampled(self) -> CheckContext:
+        return self.thinking if self.thinking and self.must_think else self.warm
 
 
 async def _streams(case: CheckContext, done: _Done) -> bool:
@@ -87,29 +97,25 @@ def _obstacle(audit: MethodContext, case: CheckContext, done: _Done) -> str:
     return ""
 
 
-def _must_think(case: CheckContext) -> bool:
-    return any(each and each.manner.thinks for each in (case.reference, case.candidate))
-
-
 def _is_steady(case: CheckContext, done: _Done) -> bool:
     """Whether both sides can be held to one answer, by temperature 0."""
     can_repeat = all(each and each.can_repeat for each in (case.reference, case.candidate))
     return can_repeat and done["temperature"].check.verdict == "pass"
 
 
-async def _share(
-    audit: MethodContext, case: CheckContext, served: CheckContext | None, done: _Done
-) -> CheckOutcome:
+async def _share(audit: MethodContext, modes: _Modes, done: _Done) -> CheckOutcome:
+    case = modes.plain
     if obstacle := _obstacle(audit, case, done):
         raise NotTested(obstacle)
     identity = _identity(audit, case.candidate.name)
     if "divergence" in identity and identity["divergence"].verdict is Verdict.PASS:
-        return passed(partial_swap.NAME, "The divergence test covers it.")
+        mode = ", for requests with thinking off" if modes.thinking else ""
+        return passed(partial_swap.NAME, f"The divergence test covers it{mode}.")
     sampled = identity.get("two-sample")
     if not (sampled and (sampled.effect or case.recording)):
         raise NotTested("that takes a pass by divergence, or answers to two-sample")
     if not _is_steady(case, done):
-        case = served if served and _must_think(case) else _warm(audit, case)
+        case = modes.sampled
     risk = audit.earlier["two-sample"].spare_risk
     outcome = await partial_swap.swapped_share(replace(case, risk=risk))
     if outcome.findings and sampled.details.get("fitted"):
@@ -121,38 +127,33 @@ async def _share(
 
 
 async def _under(
-    condition: Condition,
-    audit: MethodContext,
-    case: CheckContext,
-    served: CheckContext | None,
-    done: _Done,
+    condition: Condition, audit: MethodContext, modes: _Modes, done: _Done
 ) -> CheckOutcome:
+    case = modes.plain
     if obstacle := _obstacle(audit, case, done):
         raise NotTested(obstacle)
-    must_think, steady = _must_think(case), _is_steady(case, done)
+    steady = _is_steady(case, done)
     identity = _identity(audit, case.candidate.name)
-    by_two_sample = condition is SAMPLED or (condition is THINKING and must_think)
+    by_two_sample = condition is SAMPLED or (condition is THINKING and modes.must_think)
     method = "divergence" if condition is GREEDY else "two-sample" if by_two_sample else ""
     if method in identity and identity[method].verdict is Verdict.PASS:
         return passed(condition.name, f"The {method} test covers it.")
     if condition is GREEDY and not steady:
         raise NotTested("temperature 0 is not shown to steady the answers of both sides")
-    if condition is THINKING and not served:
+    if condition is THINKING and not modes.thinking:
         raise NotTested(_NO_THINKING)
     if condition is LONG and case.max_context < conditions.LONG_TOKENS:
         raise NotTested(f"that takes a --max-context of {conditions.LONG_TOKENS:,} or more")
     if condition is LONG and case.listed_context < conditions.LONG_TOKENS:
         raise NotTested(f"a side lists a context of {case.listed_context:,} tokens")
-    if condition is BESIDE_TOOLS and not PROTOCOLS[case.candidate.protocol].takes_messages:
+    if condition.settings and not PROTOCOLS[case.candidate.protocol].takes_messages:
         raise NotTested(f"the {case.candidate.protocol} protocol has no such field")
-    if served and (condition is THINKING or must_think):
-        case = served
+    if modes.thinking and condition in (THINKING, AS_AN_AGENT):
+        case = modes.thinking
     elif condition is SAMPLED or not steady:
-        case = _warm(audit, case)
-    if condition is not SAMPLED and case.temperatures and case.candidate.manner.greedy:
-        # The reference may silently sample colder in this mode, which would make anchors commoner.
-        trusted, own = case.temperatures
-        case = replace(case, temperatures=(trusted, own and min(own, _SILENT_TEMPERATURE)))
+        case = modes.sampled
+    if condition is not SAMPLED:
+        case = await sampler.cooled(case)
     return await conditions.same_model(case, condition)
 
 
@@ -167,7 +168,9 @@ async def check_traffic(
     audit: MethodContext, case: CheckContext, done: _Done
 ) -> list[CheckOutcome]:
     """`audit` gives replies as they came, and `case` with their thoughts set apart."""
-    served = await thinking.while_thinking(audit, _warm(audit, case))
+    served = await thinking.while_thinking(audit, case)
+    modes = _Modes(case, await sampler.alike(audit, case), served)
+    hybrid = [AS_AN_AGENT] if served and not modes.must_think else []
     streams = await _streams(case, done)
 
     async def if_it_thinks(
@@ -178,25 +181,24 @@ async def check_traffic(
         return await check(served)
 
     async def kept_apart(case: CheckContext) -> CheckOutcome:
-        reference = case.reference and replace(case.reference, asker=audit.asker)
-        candidate = replace(case.candidate, asker=audit.asker)
-        return await thinking.kept_apart(replace(case, reference=reference, candidate=candidate))
+        return await thinking.kept_apart(thinking.asking(case, audit.asker))
 
     checks: dict[str, Callable[[], Awaitable[CheckOutcome]]] = {
-        partial_swap.NAME: partial(_share, audit, case, served, done),
+        partial_swap.NAME: partial(_share, audit, modes, done),
         tool_loop.CALLS: partial(tool_loop.calls, case, streams=streams),
         tool_loop.LOOP: partial(tool_loop.loop, served or case, streams=streams),
         thinking.LENGTH: partial(if_it_thinks, thinking.length),
         thinking.BILLED: partial(if_it_thinks, thinking.billed),
         thinking.EFFORT: partial(if_it_thinks, thinking.effort),
+        thinking.FINISHED: partial(if_it_thinks, thinking.finished),
         thinking.APART: partial(if_it_thinks, kept_apart),
         **{
             each.name: partial(long_answers.stays_sound, case, each)
             for each in (long_answers.COUNTING, long_answers.PROSE)
         },
         **{
-            each.name: partial(_under, each, audit, case, served, done)
-            for each in (GREEDY, SAMPLED, THINKING, BESIDE_TOOLS, LONG)
+            each.name: partial(_under, each, audit, modes, done)
+            for each in (GREEDY, SAMPLED, THINKING, BESIDE_TOOLS, *hybrid, LONG)
         },
     }
     outcomes = await together(attempt(name, check()) for name, check in checks.items())
@@ -220,7 +222,7 @@ def forecast(plan: AuditPlan, prompts: PromptSource, name: str) -> list[Workload
 
     tools = [ChatRequest(messages=tool_task(2).messages, max_tokens=128, **tool_task(2).settings)]
     puzzles = asking(thinking.puzzle(0, 0), thinking.ANSWER_TOKENS)
-    most_thoughts = thinking.MOST + 2 * thinking.MOST_EFFORTS + 20 + conditions.MOST_REQUESTS
+    most_thoughts = thinking.MOST + 2 * thinking.MOST_EFFORTS + 40 + conditions.MOST_REQUESTS
     loads = [
         load(3 * tool_loop.LOOPS, 96, 160, tools, served=True),
         load(45 * thinks, 125 * thinks, most_thoughts, puzzles, served=True),
@@ -234,9 +236,10 @@ def forecast(plan: AuditPlan, prompts: PromptSource, name: str) -> list[Workload
         sampled = 140 if trusted else 35
         usual, most = sampled if thinks else 5, conditions.MOST_REQUESTS
         loads.append(load(sampled + usual, 600, 3 * most, asking(question, 16)))
+        loads.append(load(0, 0, most, tools, served=True))  # if it can stop thinking
         if plan.max_context >= conditions.LONG_TOKENS:
-            spare = 300 if thinks else 80
-            loads.append(load(usual, spare, most, asking(LONG.prompt(question), 16)))
+            like = [ChatRequest(messages=LONG.prompt(question), max_tokens=16)]
+            loads.append(load(usual, 300 if thinks else 80, most, like))
     if "two-sample" in plan.methods:
         usual = (750 if trusted else 330) if thinks else (300 if trusted else 170)
         design, screened = partial_swap.SAMPLED, partial_swap.QUESTIONS

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from modelvouch.audit.methods.base import Inapplicable, MethodContext
-from modelvouch.audit.methods.checks.replies import STORY, repeats_itself
+from modelvouch.audit.methods.checks.replies import repeats_itself
+from modelvouch.audit.methods.checks.sampler import Values, accepted
 from modelvouch.audit.methods.words import openings
 from modelvouch.audit.plan import AuditPlan
 from modelvouch.audit.prompts.source import PromptSource
@@ -14,15 +15,11 @@ from modelvouch.probe.subject import Subject
 from modelvouch.runs.asking import Exchange, together
 from modelvouch.stats.distance import collision_rate
 from modelvouch.wire.chat import Message, Reply, saying
+from modelvouch.wire.failures import Failure
 
 PROMPTS = 12
 MAX_TOKENS = 16
 _COLD, _COLD_ROUNDS = 0.05, 4
-# Kimi fixes both values, and some reasoning models take neither.
-_FALLBACKS: dict[str, tuple[float | None, ...]] = {
-    "temperature": (0.6, 1.0, None),
-    "top_p": (0.95, None),
-}
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class AnswerSource:
 
     reference: Subject
     prompts: list[list[Message]]
-    values: dict[str, float | None]
+    values: Values
     notes: list[str]
     ignores_temperature: bool = False
 
@@ -63,18 +60,10 @@ def prompts_of(plan: AuditPlan, prompts: PromptSource) -> list[list[Message]]:
 
 async def open_source(audit: MethodContext, reference: Subject) -> AnswerSource:
     design = audit.plan.sampling
-    wanted: dict[str, float | None] = {"temperature": design.temperature, "top_p": design.top_p}
-    values = dict(wanted)
-    untried = {name: [v for v in each if v != wanted[name]] for name, each in _FALLBACKS.items()}
-    while True:
-        item = f"two-sample/settings/{values['temperature']}/{values['top_p']}"
-        outcome = await reference.ask(item, STORY, 4, **values)
-        if isinstance(outcome, Reply):
-            break
-        refused = next((name for name in values if outcome.refuses(name) and untried[name]), None)
-        if refused is None:
-            raise Inapplicable("two-sample", outcome.explain(reference.name))
-        values[refused] = untried[refused].pop(0)
+    wanted: Values = {"temperature": design.temperature, "top_p": design.top_p}
+    values = await accepted(reference, wanted, "two-sample")
+    if isinstance(values, Failure):
+        raise Inapplicable("two-sample", values.explain(reference.name))
     if await repeats_itself(reference, 2):
         raise Inapplicable(
             "two-sample", f"The reference {reference.name!r} repeats itself when asked to sample."

@@ -198,7 +198,8 @@ class _Seen(NamedTuple):
 
 def _see(case: Case, seed: int) -> _Seen:
     done = audit(case, seed)
-    samples = check_of(done, case.check).samples if case.check else 0
+    checks = done.judgements["checks"].results[HOST].checks
+    samples = next((each.samples for each in checks if each.name == case.check), 0)
     named = kinds(done) == {case.kind}
     return _Seen(done.verdicts[HOST], done.requests, done.tokens, named, samples or 0)
 
@@ -218,9 +219,9 @@ def _row(case: Case, audits: list[_Seen]) -> list[object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--audits", type=int, default=100, help="for each faithful host")
-    parser.add_argument("--faulty-audits", type=int, default=30, help="for each faulty host")
-    parser.add_argument("--first-seed", type=int, default=5000)
+    parser.add_argument("--audits", type=int, default=40, help="for each faithful host")
+    parser.add_argument("--faulty-audits", type=int, default=20, help="for each faulty host")
+    parser.add_argument("--first-seed", type=int, default=9000)
     parser.add_argument("--only", default="", help="hosts whose title has this text")
     options = parser.parse_args()
     seen = [(each, list[_Seen]()) for each in FAITHFUL + FAULTY if options.only in each.title]

@@ -61,8 +61,8 @@ def check(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recording", type=Path, default=RECORDING)
-    parser.add_argument("--audits", type=int, default=100, help="for each host")
-    parser.add_argument("--first-seed", type=int, default=5000)
+    parser.add_argument("--audits", type=int, default=200, help="for each host")
+    parser.add_argument("--first-seed", type=int, default=9000)
     options = parser.parse_args()
     data = json.loads(gzip.decompress(options.recording.read_bytes()))
     seeds = range(options.first_seed, options.first_seed + options.audits)

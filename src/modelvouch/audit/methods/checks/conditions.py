@@ -1,7 +1,7 @@
 """Whether the same model answers under conditions that the test of identity did not try."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -35,6 +35,8 @@ _SAMPLING = Design(
     patience=2,
     doubt=0.5,
 )
+# Every audit samples, so there one stray miss must not prolong it.
+_PLAIN_SAMPLING = replace(_SAMPLING, doubt=1.0)
 MOST_REQUESTS = _SAMPLING.most + len(_SAMPLING.needed) * _MOST_SCREENED  # to the reference
 
 
@@ -125,7 +127,8 @@ async def same_model(case: CheckContext, condition: Condition) -> CheckOutcome:
             settings=condition.settings,
             dress=condition.prompt,
         )
-        contest = await Anchored(case, _SAMPLING, questions).compare()
+        design = _PLAIN_SAMPLING if condition is SAMPLED else _SAMPLING
+        contest = await Anchored(case, design, questions).compare()
         other = ", or very different sampling settings,"
         if contest.verdict == "inconclusive" and not contest.is_suspect:
             raise NotTested("the reference's answers recur too seldom")

@@ -40,6 +40,7 @@ def test_a_faithful_host_passes_and_what_was_not_tested_is_listed(world, check, 
     lacking = ["seed", "json_mode"] if protocol == "anthropic" else []
     assert (host.verdict, host.findings) == ("pass", [])
     of_thinking = {thinking.LENGTH, thinking.BILLED, thinking.EFFORT, thinking.APART}
+    of_thinking.add(thinking.FINISHED)
     of_identity = {name for name in untested if "answers" in name} | {"a share of requests"}
     unsteady = {"output tokens", "stop"}
     assert set(untested) - unsteady == {*lacking, *of_thinking, *of_identity, "longer contexts"}

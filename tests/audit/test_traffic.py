@@ -164,3 +164,11 @@ def test_your_own_requests_are_sent_as_written_and_their_calls_compared(hosts):
     assert all({key: each[key] for key in rows[0]} in rows for each in sent)
     assert not any("max_tokens" in each for each in sent)
     assert rebuild(hosts.evidence) == result
+
+
+def test_a_cap_that_ends_every_thought_but_the_shortest_is_a_fail_and_no_outage(hosts):
+    hosts.hosts["reference"].change(**HYBRID)
+    hosts.add("capped", **HYBRID, truncate_tokens=1600)
+    result = hosts.audit(methods="checks")
+    assert outcomes(result) == {"capped": ("fail", "output_degraded")}
+    assert not hosts.records("halt")

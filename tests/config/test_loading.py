@@ -14,6 +14,15 @@ from modelvouch.config.gateway import (
     TraceSettings,
 )
 from modelvouch.config.loading import load_config
+from modelvouch.config.rollout import (
+    Canary,
+    Fidelity,
+    GateSettings,
+    MirrorBudget,
+    Replay,
+    RolloutSettings,
+    Shadow,
+)
 from modelvouch.config.settings import (
     AuditSettings,
     Endpoint,
@@ -21,6 +30,7 @@ from modelvouch.config.settings import (
     Price,
     Quota,
     WatchSettings,
+    Weights,
 )
 from modelvouch.endpoints.profiles import PROFILES
 from modelvouch.wire.failures import FailureKind
@@ -51,18 +61,20 @@ def test_the_way_a_file_is_saved_does_not_matter(load, text):
     assert load(start=text).settings == load(start=TEMPLATE).settings
 
 
-def test_the_gateways_page_names_every_setting_and_its_example_loads(load):
-    page = (Path(__file__).parents[2] / "docs/gateway.md").read_text(encoding="utf-8")
-    models = (GatewaySettings, LimitSettings, StoreSettings, TraceSettings, Rule)
-    assert [name for each in models for name in each.model_fields if f"{name}`" not in page] == []
-    assert load(start=re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]).settings.gateway.rules
+def test_every_setting_is_listed_with_its_default(run):
+    listed = run("settings").stdout
+    models = (FileSettings, Endpoint, Price, Quota, AuditSettings, WatchSettings, Weights)
+    models += (GatewaySettings, LimitSettings, StoreSettings, TraceSettings, Rule)
+    models += (RolloutSettings, Shadow, Canary, Replay, Fidelity, MirrorBudget, GateSettings)
+    names = [name for model in models for name in model.model_fields]
+    assert [name for name in names if not re.search(rf"^(\S+\.)?{name}:", listed, re.M)] == []
+    assert [name for name in PROFILES if name not in listed] == []
+    assert run("settings", "Watch.Interval").stdout == "watch.interval: 6h\n    Between audits.\n"
+    assert "Did you mean 'timeout'?" in run("settings", "timeot").stderr
 
 
-def test_the_docs_name_every_setting_and_their_example_loads(load):
-    models = (FileSettings, Endpoint, Price, Quota, AuditSettings, WatchSettings)
-    names = [*(name for model in models for name in model.model_fields), *PROFILES, *FailureKind]
-    assert [name for name in names if f"{name}`" not in PAGE] == []
-    assert load(start=re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1]).settings.endpoints
+def test_the_manual_names_every_kind_of_failure():
+    assert [name for name in FailureKind if f"`{name}`" not in PAGE] == []
 
 
 @pytest.mark.parametrize(

@@ -154,7 +154,10 @@ def _type(kind):
     return "None" if kind is NoneType else getattr(kind, "__name__", repr(kind))
 
 
-SNAPSHOTS = {"docs/commands.md": command_line, "tests/interface/python.txt": python_names}
+SNAPSHOTS = {
+    "tests/interface/commands.md": command_line,
+    "tests/interface/python.txt": python_names,
+}
 
 if __name__ == "__main__":
     for path, describe in SNAPSHOTS.items():

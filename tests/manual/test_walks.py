@@ -23,6 +23,7 @@ def reader(tmp_path):
     ("page", "written"),
     [
         ("migration", ["scratch/migration/rollout-export/report.html"]),
+        ("anthropic", ["app.log"]),
         ("tutorial", ["report.html"]),
         ("choosing-a-host", ["hosts.csv", "south.html"]),
         ("ci", ["audit.html", "audit.json"]),

@@ -1,7 +1,6 @@
 """`modelvouch rollout`, the example plans and the demo."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -9,19 +8,12 @@ import pytest
 
 from modelvouch.config.loading import load_config
 from modelvouch.config.rollout import (
-    Canary,
-    Fidelity,
     GateSettings,
-    MirrorBudget,
-    Replay,
-    RolloutSettings,
-    Shadow,
 )
 from modelvouch.errors import InputError
 from modelvouch.quality.registry import CANARY, SHADOW
 from modelvouch.rollout.margins import gates_of
 from modelvouch.rollout.plan import make_plan
-from modelvouch.rollout.states import TRANSITIONS
 
 ROOT = Path(__file__).parents[2]
 
@@ -113,13 +105,9 @@ def test_the_example_plans_load(monkeypatch, name, stages):
     assert len(make_plan(load_config(ROOT / f"examples/{name}-plan.yaml")).stages) == stages
 
 
-def test_the_manual_names_every_setting_gate_and_transition():
-    page = (ROOT / "docs/rollout.md").read_text(encoding="utf-8")
-    models = (RolloutSettings, Shadow, Canary, Replay, Fidelity, MirrorBudget)
-    names = [*(n for each in models for n in each.model_fields), *SHADOW, *CANARY]
-    assert [name for name in names if not re.search(rf"`[\w.]*\b{name}\b", page)] == []
-    for before, event in TRANSITIONS:
-        assert event in re.search(rf"^\| `{before}` .*", page, re.MULTILINE)[0]
+def test_the_manual_names_every_gate():
+    page = (ROOT / "docs/gates.md").read_text(encoding="utf-8")
+    assert [name for name in SHADOW | CANARY if f"`{name}`" not in page] == []
 
 
 @pytest.mark.slow

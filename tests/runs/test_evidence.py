@@ -83,8 +83,6 @@ def test_a_run_is_found_by_id_path_or_being_the_latest(world):
 def test_the_docs_name_every_field():
     page = (Path(__file__).parents[2] / "docs/evidence.md").read_text(encoding="utf-8")
     for kind in get_args(Record):
-        section = re.search(rf"### `{kind.__struct_config__.tag}`\n(.*?)(\n#|\Z)", page, re.DOTALL)[
-            1
-        ]
+        section = re.search(rf"^- \*\*`{kind.__struct_config__.tag}`.*", page, re.MULTILINE)[0]
         assert [name for name in kind.__struct_fields__ if f"`{name}`" not in section] == []
     assert [name for name in Target.__struct_fields__ if f"`{name}`" not in page] == []

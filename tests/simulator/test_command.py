@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from dataclasses import fields
-from pathlib import Path
 
 import openai
 import pytest
@@ -44,9 +43,7 @@ def test_it_serves_until_told_to_stop(ending):
             process.kill()
 
 
-def test_every_fault_is_listed_and_documented(capsys):
+def test_every_fault_is_listed(capsys):
     simulate(list_faults=True)
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
     assert names == [fault.name for fault in fields(Faults)]
-    page = (Path(__file__).parents[2] / "docs" / "simulator.md").read_text(encoding="utf-8")
-    assert [name for name in names if f"`{name}`" not in page] == []

@@ -26,6 +26,7 @@ from modelvouch.cli.record import record
 from modelvouch.cli.redact import redact
 from modelvouch.cli.report import report
 from modelvouch.cli.serve import serve
+from modelvouch.cli.settings import settings
 from modelvouch.cli.simulate import simulate
 from modelvouch.cli.watch import watch
 from modelvouch.errors import InputError, ModelvouchError
@@ -83,7 +84,7 @@ def _add_group(name: str, about: str, *commands: Callable[..., None]) -> None:
     app.add_typer(group, name=name)
 
 
-_add(app, demo, init, probe, audit, record, report, watch, redact, eval, serve, simulate)
+_add(app, demo, init, settings, probe, audit, record, report, watch, redact, eval, serve, simulate)
 _add_group(
     "rollout",
     "Drive a migration: shadow, canary and rollback.",

@@ -100,9 +100,9 @@ class EvalSettings(Settings):
     seed: int = 42
     """Of the sample, and of the requests."""
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
-    """For both sides."""
+    """For both sides. At most 0.2 if one is known not to honour a seed."""
     max_tokens: PositiveInt = 512
-    """For each reply."""
+    """For each reply, its thinking included."""
     repeats: PositiveInt = 100
     """Turns that the candidate is asked twice, for repeatability."""
     bleu_tokenizer: Annotated[Literal["13a", "zh", "char", "intl"] | None, Lowered] = None

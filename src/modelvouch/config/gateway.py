@@ -69,7 +69,7 @@ class Rule(Settings):
 
 class HealthSettings(Settings):
     enabled: bool = True
-    """Whether to check endpoints in the background."""
+    """Whether to check the endpoints of the rules, and the fallback, in the background."""
     interval: Seconds = 30.0
     """Between checks."""
     timeout: Seconds = 10.0
@@ -78,17 +78,17 @@ class HealthSettings(Settings):
 
 class LimitSettings(Settings):
     body_bytes: PositiveInt = 32 * 2**20
-    """The largest request body."""
+    """The largest request body. A larger one gets 413."""
     json_depth: Annotated[int, Field(ge=8, le=256)] = 128
     """The deepest nesting in a request."""
     json_values: PositiveInt = 1_000_000
     """About the most values in a request."""
     requests: PositiveInt = 4096
-    """In progress in one worker."""
+    """In progress in one worker. Further requests get 503."""
     buffered_bytes: PositiveInt = 512 * 2**20
-    """Of their bodies and replies together."""
+    """Of their bodies and replies together. Parsing takes a few times as much memory."""
     client_timeout: Seconds = 60.0
-    """To send a body, or to take a whole reply."""
+    """For a client to send its headers or its body, or to go on reading a reply."""
 
 
 class TraceSettings(Settings):
@@ -102,7 +102,7 @@ class TraceSettings(Settings):
 
 class GatewaySettings(Settings):
     listen: Annotated[Name, AfterValidator(_address)] = "127.0.0.1:8080"
-    """An address and a port. Any address but loopback needs keys."""
+    """An address and a port. Any address but loopback needs keys. Port 0 picks a free one."""
     rules: tuple[Rule, ...] = ()
     """For the model `auto`. The first that matches wins."""
     aliases: dict[Annotated[Name, AsTyped], EndpointName] = Field(default_factory=dict)
@@ -116,7 +116,7 @@ class GatewaySettings(Settings):
     admin_token: OwnKey | None = None
     """For /admin/. Default: made up, and kept in state_dir."""
     allowed_hosts: Names = ()
-    """Names that the Host header may have beside loopback."""
+    """Names that the Host header may have beside loopback. With keys and no list, any."""
     overflow_after: Seconds = 1.0
     """The longest wait for an endpoint while another could answer."""
     drain_timeout: Seconds = 120.0
@@ -143,7 +143,7 @@ class ReplySettings(Settings):
     sample: Share = 0.0
     """The share of live replies to keep."""
     keys: Annotated[tuple[Annotated[Key, AfterValidator(_long_enough)], ...], OneOrMany] = ()
-    """Secrets of 32 characters or more. The first encrypts, and any decrypts."""
+    """Of 32 characters or more. The first encrypts. Default: made up, and kept in state_dir."""
     retention: Seconds = 7 * 86400.0
     """After which they are deleted."""
 

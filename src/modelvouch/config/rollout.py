@@ -165,7 +165,7 @@ _AnyGate = Annotated[str, one_of("gate", sorted(SHADOW | CANARY))]
 
 class StageSettings(Settings):
     hold: Duration = 0.0
-    """The least time in the stage."""
+    """The least time in the stage. Time while paused, or with no controller, does not count."""
     max_duration: Seconds = 14 * DAY
     """After which the rollout pauses."""
 
@@ -235,7 +235,7 @@ class StageEntry(Settings):
 
 class MirrorBudget(Settings):
     daily_cost: Annotated[float, Field(gt=0)] | None = None
-    """For copies, replays and judges, in a UTC day."""
+    """For copies, replays and judges in a UTC day. It warns at 80%, and stops a canary at 100%."""
     requests_per_minute: PositiveInt | None = None
     """Of those, to each endpoint."""
     daily_judged_pairs: Annotated[int, Field(ge=100)] = 2000
@@ -307,7 +307,7 @@ class RolloutSettings(Settings):
     fidelity: Fidelity | None = None
     """For two hosts of one model: audits that go on after completion."""
     keep_replies: Share = 0.1
-    """The share of pairs that are stored for the dashboard."""
+    """The share of pairs stored for the dashboard, beside leaks and each fault's first 20."""
     webhook: SecretUrl | None = None
     """Where decisions are posted."""
 

@@ -99,7 +99,7 @@ class Endpoint(Settings):
     """One model at one URL."""
 
     base_url: Annotated[str, AsTyped, AfterValidator(http_url)] = Field(repr=False)
-    """As the provider's SDK takes it, or the full chat URL."""
+    """As the provider's SDK takes it, or the full chat URL. It may hold a query or a password."""
     exact_url: bool = False
     """Post to base_url as it is, adding no path."""
     model: Annotated[Name, AsTyped]
@@ -111,11 +111,11 @@ class Endpoint(Settings):
     profile: Annotated[ProfileName | None, Lowered] = None
     """What this provider needs beyond its protocol. Default: from the protocol and URL."""
     headers: Headers = Field(default_factory=dict, repr=False)
-    """Added to every request."""
+    """Added to every request. They replace built-in headers of the same name."""
     extra_body: Annotated[dict[str, Any], AfterValidator(plain_json)] = Field(
         default_factory=dict, repr=False
     )
-    """Top-level fields added to every request."""
+    """Top-level fields for every request. They replace an audit's own, even its temperature."""
     served_by: Name | None = None
     """Behind a router, the host that must answer."""
     price: Price | None = None
@@ -125,9 +125,9 @@ class Endpoint(Settings):
     concurrency: PositiveInt = 8
     """Calls in progress at once. In the gateway, the default is no limit."""
     timeout: Seconds = 120.0
-    """For one attempt. In the gateway, the default is 600s."""
+    """For one attempt, unless it is a flowing stream. In the gateway, the default is 600s."""
     deadline: Seconds | None = None
-    """For all of a call's attempts and the waits between them."""
+    """For a call's attempts and the waits between them. Default: every timeout, and 120s more."""
     retries: NonNegativeInt = 2
     """Further attempts after a retryable failure."""
     backoff: Seconds = 0.5

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=./modelvouch.schema.json
 # Run `modelvouch audit --dry-run` to check this file and see what an audit would cost.
+# `modelvouch settings` lists every key, with its default and its meaning.
 # ${NAME} takes a variable from the environment, or from a .env file beside this one.
 
 format: 1

@@ -32,7 +32,7 @@ def message_of(action, *arguments, **options):
         (f"quota: {{api_key:{KEY}}}", "Put a colon and a space"),
         (f"quota: {{api_key={KEY}}}", "Put a colon and a space"),
         (f"quota: {{api_key {KEY}}}", "Put a colon and a space"),
-        ("protocol: grpc", "'anthropic' or 'completions'"),
+        ("protocol: grpc", "'completions' or 'responses'"),
         ("timeout: soon", "duration such as"),
         ("timeout: 0", "greater than 0"),
         ("concurrency: 0", "greater than 0"),

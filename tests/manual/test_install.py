@@ -46,7 +46,7 @@ def imported_modules():
 
 def test_the_dependencies_are_what_the_source_imports():
     modules = {name.partition(".")[0] for name in imported_modules()}
-    optional = {"opentelemetry", "psycopg", "safetensors", "torch"}
+    optional = {"opentelemetry", "psycopg", "safetensors", "torch", "transformers"}
     needed = modules - sys.stdlib_module_names - optional - {"modelvouch"}
     providers = packages_distributions()
     assert names(providers[module][0] for module in needed) == names(PROJECT["dependencies"])

@@ -1,23 +1,18 @@
-"""Generate pools of replies, as logs in `.cache/scoring`. A pool that is long enough is left alone.
-
-python -m benchmarks.scoring.generate 360M:bf16:1:256 360M:fp8:greedy:32
-"""
+"""Generate a pool of replies, as a log. One that is long enough is left alone."""
 
 import json
-import sys
 import time
 import zlib
-from pathlib import Path
 
 import torch
 from transformers import AutoTokenizer
 
-from benchmarks.engine.binaries import CACHE_DIR
 from benchmarks.hub import download_model
 from benchmarks.scoring.engine import Engine, Numerics
+from benchmarks.scoring.pools import FOLDER, model_name
 from benchmarks.scoring.prompts import conversations
 
-LENGTH, BATCH = 128, 128
+LENGTH, BATCH = 128, 256
 HOSTS = {
     "bf16": Numerics(),
     "fp8-cache": Numerics(fp8_cache=True),
@@ -33,17 +28,14 @@ SETTINGS = {
 }
 
 
-def pool_path(size: str, host: str, settings: str) -> Path:
-    return CACHE_DIR / "scoring" / f"{size}_{host}_{settings}.jsonl"
-
-
-def generate(size: str, host: str, settings: str, count: int) -> None:
-    path, asked = pool_path(size, host, settings), SETTINGS[settings]
+def generate(pool: str, count: int) -> None:
+    size, host, settings = pool.split("_")
+    path, asked = FOLDER / f"{pool}.jsonl", SETTINGS[settings]
     path.parent.mkdir(parents=True, exist_ok=True)
     done = len(path.read_bytes().splitlines()) if path.exists() else 0
     if done >= count:
         return
-    folder = download_model(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
+    folder = download_model(model_name(size))
     engine, tokenizer = Engine(folder, HOSTS[host]), AutoTokenizer.from_pretrained(folder)
     temperature = asked["temperature"] * (0.9 if host == "colder" else 1)
     for start in range(done, count, BATCH):
@@ -65,10 +57,3 @@ def generate(size: str, host: str, settings: str, count: int) -> None:
                 row = {"request": request, "response": {"choices": [choice], "usage": usage}}
                 print(json.dumps(row | {"written": reply}), file=log)
         print(f"{path.stem}: {len(chats)} in {time.process_time() - began:.0f} s", flush=True)
-
-
-if __name__ == "__main__":
-    torch.set_num_threads(1)
-    for pool in sys.argv[1:]:
-        *name, count = pool.split(":")
-        generate(*name, int(count))

@@ -1,12 +1,9 @@
 """A log of a real llama-server at F16, with its default top-k, top-p and min-p.
 
 A third is Chinese, some prompts repeat, and some replies are held to a JSON schema.
-
-python -m benchmarks.scoring.llama 360M 120
 """
 
 import json
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
@@ -39,6 +36,8 @@ def requests(count: int) -> list[dict]:
 def record(size: str, count: int) -> None:
     path = FOLDER / f"{size}_llama-server_mixed.jsonl"
     done = len(path.read_bytes().splitlines()) if path.exists() else 0
+    if done >= count:
+        return
     slots = ("--parallel", str(_SLOTS), "--ctx-size", str(256 * _SLOTS), "--jinja")
     with llama_server(ensure_models(size=size)["f16"], *OTHER_ARGS, *slots) as url:
 
@@ -54,7 +53,3 @@ def record(size: str, count: int) -> None:
         with ThreadPoolExecutor(_SLOTS) as pool, path.open("a") as log:
             for row in pool.map(ask, requests(count)[done:]):
                 print(json.dumps(row), file=log, flush=True)
-
-
-if __name__ == "__main__":
-    record(sys.argv[1], int(sys.argv[2]))

@@ -1,12 +1,14 @@
-"""Score pools of replies with local weights, through the backend that audits use.
+"""Pools of replies in `.cache/scoring`, scored through the backend that audits use.
 
-python -m benchmarks.scoring.pools 360M 360M_bf16_1 135M_bf16_1:64
+python -m benchmarks.scoring.pools 360M 360M_fp8_1:256 135M_bf16_0.7:64
+
+That is the reference's size, and then SIZE_HOST_SETTINGS:REPLIES for each pool.
 """
 
 import asyncio
 import sys
 import time
-from itertools import islice
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,27 +55,41 @@ def read_pool(size: str, pool: str) -> list[Scored]:
     return [Scored(*pair, each) for pair, each in pairs if each]
 
 
-def score_pool(weights: LocalWeights, path: Path, pool: str, most: int | None) -> None:
+@lru_cache(maxsize=1)
+def _weights(size: str) -> LocalWeights:
+    return LocalWeights(model_name(size))
+
+
+def ensure_pool(size: str, pool: str, count: int) -> None:
+    """Generates and scores what is missing."""
+    from benchmarks.scoring import generate, llama
+
+    if "llama-server" in pool:
+        llama.record(size, count)
+    else:
+        generate.generate(pool, count)
+
     async def score(request: ChatRequest, reply: Reply) -> Scores | None:
         asked = scoring_request(request, written_of(reply, None), "weights")
-        body = (await weights.answer("", "", asked)).outcome.body
+        body = (await _weights(size).answer("", "", asked)).outcome.body
         return read_reply("openai", 200, body).scores if body else None
 
     async def score_all(batch: list[tuple[ChatRequest, Reply]]) -> list[Scores | None]:
         return await asyncio.gather(*(score(*each) for each in batch))
 
+    path = scores_path(size, pool)
     path.parent.mkdir(exist_ok=True)
     done = len(path.read_bytes().splitlines()) if path.exists() else 0
-    rest, began = iter(logged(pool)[done:most]), time.process_time()
-    while batch := list(islice(rest, _AT_ONCE)):
-        scores = asyncio.run(score_all(batch))
+    rest, began = logged(pool)[done:count], time.process_time()
+    for start in range(0, len(rest), _AT_ONCE):
+        scores = asyncio.run(score_all(rest[start : start + _AT_ONCE]))
         with path.open("ab") as file:
             file.writelines(msgspec.json.encode(each) + b"\n" for each in scores)
-    print(f"{pool}: scored in {time.process_time() - began:.0f} s", flush=True)
+    if rest:
+        print(f"{pool}: scored {len(rest)} in {time.process_time() - began:.0f} s", flush=True)
 
 
 if __name__ == "__main__":
     size, *pools = sys.argv[1:]
-    weights = LocalWeights(model_name(size))
-    for pool, _, most in (each.partition(":") for each in pools):
-        score_pool(weights, scores_path(size, pool), pool, int(most) if most else None)
+    for pool, _, count in (each.partition(":") for each in pools):
+        ensure_pool(size, pool, int(count))

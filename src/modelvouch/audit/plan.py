@@ -22,6 +22,7 @@ ALPHA = 0.05
 # Which requests the methods send. Evidence holds no answers to those of a later edition.
 EDITION = 2
 SAME_PRECISION, SAME_MODEL = "same-precision", "same-model"
+LOGGED_AT = "logged"  # among the headers of a reply from a log: its time
 
 
 class SamplingDesign(msgspec.Struct, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from modelvouch.audit.plan import LOGGED_AT
 from modelvouch.datasets.files import Dataset, skipped_rows
 from modelvouch.errors import InputError
 from modelvouch.guard.detection import Detector
@@ -48,7 +49,7 @@ class LoggedHost:
         if not (number.isdecimal() and int(number) < len(self.replies)):
             raise Stopped("The log has no more replies.")
         served = self.replies[int(number)]
-        headers = {"logged": served.at.isoformat()} if served.at else {}
+        headers = {LOGGED_AT: served.at.isoformat()} if served.at else {}
         return recalled(endpoint, item, served.request, body_of(served.reply), headers)
 
 

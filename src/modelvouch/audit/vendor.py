@@ -96,6 +96,12 @@ class _Noting:
 def _alone(plan: AuditPlan, name: str) -> AuditPlan:
     """It keeps its own part of the risk, so the same answers give it the same verdict."""
     own = replace(plan, candidates=(name,), alpha=plan.alpha / len(plan.candidates))
+    if scoring := plan.scoring:
+        by_host = {
+            field: {n: each for n, each in getattr(scoring, field).items() if n == name}
+            for field in ("logged", "groups", "skipped")
+        }
+        own = replace(own, scoring=replace(scoring, **by_host))
     return replace(
         own,
         manners={n: each for n, each in plan.manners.items() if n in own.endpoints},
@@ -144,7 +150,8 @@ def _kept(records: list[Record], plan: AuditPlan, used: set[tuple[str, str]]) ->
                     yield replace(record if is_own else _anonymous(record), attempt=number)
             case Recalled():
                 if (record.endpoint, record.item) in used:
-                    yield replace(record, outcome=_anonymous(record.outcome))
+                    is_own = record.endpoint in plan.candidates
+                    yield record if is_own else replace(record, outcome=_anonymous(record.outcome))
             case Halt():
                 if record.endpoint in plan.candidates:
                     yield record

@@ -8,6 +8,7 @@ from modelvouch.audit.estimate import estimate
 from modelvouch.audit.options import AuditOptions
 from modelvouch.audit.prepare import prepare
 from modelvouch.audit.run import rebuild
+from modelvouch.audit.vendor import vendor_copy
 from modelvouch.config.loading import load_config
 from modelvouch.errors import InputError
 from modelvouch.report.page import audit_page
@@ -62,10 +63,20 @@ def test_a_fault_since_tuesday_and_one_in_long_prompts_are_placed(desk):
     assert splits == {"under 1,000 tokens": "pass", "1,000 to 8,000 tokens": "fail"}
 
 
+def test_a_vendors_copy_keeps_its_splits_and_names_no_other_host(desk):
+    late = rows(6, temperature=0, day=1, faults=SWAPPED)
+    found = desk.audit(rows(10, temperature=0), late, rows(3, temperature=0, host="rival.example"))
+    copy = vendor_copy(desk.evidence, "a.example")
+    [candidate] = copy.result.candidates
+    assert candidate.methods["score"].details == found["a.example"].methods["score"].details
+    assert "Logged at 2026-03-03" in audit_page(copy.result, copy)
+    assert b"rival" not in copy.evidence
+
+
 def test_a_short_sampled_log_says_that_it_cannot_show_precision(desk):
     """The host's own top-k and top-p are no fault."""
     faults = HONEST | {"top_k": 20, "top_p": 0.8}
-    found = desk.judge(rows(170, temperature=1, faults=faults, max_tokens=128))
+    found = desk.judge(rows(240, temperature=1, faults=faults, max_tokens=128))
     assert (found.verdict, found.level) == ("pass", "same-model")
     assert "precision" in untested(found)
 

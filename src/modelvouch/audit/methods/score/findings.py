@@ -102,6 +102,8 @@ def _example(reading: Reading) -> Example:
         f"The reference gives its own next token {math.exp(logprobs[index, 0]):.1%}, and the "
         f"host's {100 * math.exp(own[index]):.2g}%."
     )
+    if reading.at:
+        note += f" Logged at {reading.at:%F %T %Z}."
     # The cut could leave too little of a number or an address for it to be recognised.
     shown = mask("".join(tokens))[: len(before) + len(after)]
-    return quote(reading.request.messages, shown[: len(before)] + best, shown, note)
+    return quote(reading.request.messages, shown[: len(before)] + best, shown, note, reading.item)

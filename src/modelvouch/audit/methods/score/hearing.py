@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from modelvouch.audit.methods.base import MethodContext
 from modelvouch.audit.methods.score.readings import Reader, Reading
-from modelvouch.audit.plan import ScoringDesign
+from modelvouch.audit.plan import LOGGED_AT, ScoringDesign
 from modelvouch.probe.subject import Subject
 from modelvouch.runs.asking import Exchange, Stopped, together
 from modelvouch.scoring.servers import Way, find_way, scoring_request
@@ -59,7 +59,7 @@ async def scores_for(
 
 def _date(exchange: Exchange) -> datetime | None:
     with suppress(ValueError):
-        return datetime.fromisoformat(exchange.headers.get("logged", ""))
+        return datetime.fromisoformat(exchange.headers.get(LOGGED_AT, ""))
     return None
 
 
@@ -92,15 +92,15 @@ class Hearing:
     async def hear(self, count: int) -> None:
         """So many more. Raises `Stopped`, after keeping those before the first that is missing."""
         numbers = range(self.asked, self.asked + count)
-        for heard in await together(map(self._one, numbers)):
+        for number, heard in zip(numbers, await together(map(self._one, numbers)), strict=True):
             if isinstance(heard, Stopped):
                 raise heard
             (exchange, scores), self.asked = heard, self.asked + 1
             if isinstance(scores, str):
                 self.lost[scores] += 1
             elif scores and isinstance(reply := exchange.outcome, Reply):
-                read = self._reader.read(exchange.request, reply, _date(exchange), scores)
-                self.readings.append(read)
+                at, item = _date(exchange), f"score/{number}"
+                self.readings.append(self._reader.read(exchange.request, reply, at, scores, item))
             else:
                 self.unanswered += 1
 

@@ -19,12 +19,12 @@ from modelvouch.wire.chat import ChatRequest, Written
 
 LOGGED_REPLIES = 2000  # for each host, by default
 _DEFAULT_REQUESTS, _USUAL_REQUESTS = 600, 260
-_AT_ONCE, _LOGGED_AT_ONCE = 6, 32
+_AT_ONCE, LOGGED_AT_ONCE = 6, 32
 _FOR_SPLITS = 400  # A log that has failed is read this far, to show where.
 _GROWTH = 1.05  # of the replies, between two looks at the bets
 
 
-def _batches(most: int, first: int) -> Iterable[int]:
+def batches(most: int, first: int) -> Iterable[int]:
     done = 0
     while done < most:
         size = min(most - done, max(first, round(done * (_GROWTH - 1))))
@@ -59,7 +59,7 @@ async def _judge(
     logged = design.logged.get(name)
     most = (audit.allowance or 10**9) if logged is None else logged
     trial, stop, overruled = Trial([], rules), None, None
-    for size in _batches(most, _AT_ONCE if logged is None else _LOGGED_AT_ONCE):
+    for size in batches(most, _AT_ONCE if logged is None else LOGGED_AT_ONCE):
         try:
             await hearing.hear(size)
         except Stopped as stopped:

@@ -32,6 +32,7 @@ class Reading:
     request: ChatRequest
     reply: Reply
     at: datetime | None
+    item: str  # the reply's name in the evidence
     scores: Scores
     group: Group
     sampler: Sampler
@@ -91,7 +92,12 @@ class Reader:
     _met: set[tuple[str, ...]] = field(default_factory=set)
 
     def read(
-        self, request: ChatRequest, reply: Reply, at: datetime | None, scores: Scores
+        self,
+        request: ChatRequest,
+        reply: Reply,
+        at: datetime | None,
+        scores: Scores,
+        item: str = "",
     ) -> Reading:
         sampler = sampler_of(request, self.temperature)
         group, tokens, places = group_of(sampler), scores.tokens, []
@@ -109,6 +115,7 @@ class Reader:
             request=request,
             reply=reply,
             at=at,
+            item=item,
             scores=scores,
             group=group,
             sampler=sampler or sampler_of(request, 1.0) or Sampler(1.0),

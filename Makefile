@@ -6,12 +6,13 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 LITELLM ?= .cache/litellm-guide/bin/litellm
 PINS := pyproject.toml constraints.txt
 
-.PHONY: demo test test-slow test-install test-litellm lint engine real-audit real-sampling
+.PHONY: demo test test-slow test-install test-litellm test-local lint engine real-audit real-sampling
 .NOTPARALLEL:
 
-# A whole audit with no key or model download.
+# An audit of endpoints and one of a log, with no key or model download.
 demo: .venv/installed-core
 	$(BIN)/modelvouch demo
+	$(BIN)/modelvouch demo log
 
 # For example: make test ARGS="tests/wire -k retry"
 test: .venv/installed-dev
@@ -32,6 +33,18 @@ test-litellm: .venv/installed-dev $(LITELLM)
 .cache/litellm-guide/bin/litellm:
 	$(PYTHON) -m venv .cache/litellm-guide
 	.cache/litellm-guide/bin/pip install --quiet 'litellm[proxy]==1.108.22'
+
+# Scoring with real local weights, which it downloads (270 MB). PyTorch is large, so it has its own
+# environment, in which benchmarks/scoring runs too.
+test-local: .cache/local/installed
+	.cache/local/bin/pytest --noconftest tests/scoring/with_weights.py $(ARGS)
+
+.cache/local/installed: $(PINS)
+	$(PYTHON) -m venv .cache/local
+	grep -v '^tokenizers==' constraints.txt > .cache/local/constraints.txt
+	.cache/local/bin/pip install --quiet --disable-pip-version-check --no-compile \
+		-c .cache/local/constraints.txt -e '.[engine,local]' pytest pytest-asyncio
+	@touch $@
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

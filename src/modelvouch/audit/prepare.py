@@ -1,7 +1,7 @@
 """From the user's options to a checked plan."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,7 +64,11 @@ _OF_THE_SAMPLE = ("scoring.logged", "scoring.groups", "scoring.skipped")
 
 
 def prepare(
-    config: Config, options: AuditOptions, command: str = AUDIT, live: Sequence[Served] = ()
+    config: Config,
+    options: AuditOptions,
+    command: str = AUDIT,
+    live: Sequence[Served] = (),
+    open_weights: Callable[[str, Path], Backend] = LocalWeights,
 ) -> PreparedAudit:
     """`command` is `RECORD` for a run that asks the reference alone. `live` stands for a log."""
     config, options = with_weights(config, options)
@@ -112,7 +116,7 @@ def prepare(
                 f"{roles.reference!r} is local weights, which score replies and write none. "
                 "Audit with the method score, and no control."
             )
-        backends[roles.reference] = LocalWeights(weights, config.folder)
+        backends[roles.reference] = open_weights(weights, config.folder)
         methods, is_named = methods or (SCORE, "checks"), bool(methods)
     else:
         is_named = bool(methods)

@@ -80,7 +80,8 @@ def greedy_gains(choices: Choices, temperature: float = 0.0, among: Flags | None
 
     def likelihoods(scales: Floats) -> Floats:
         totals = np.exp(-gaps[..., None] / scales).sum(axis=1)
-        return np.maximum(-600, -regrets[:, None] / scales) - np.log(totals)
+        logs: Floats = np.maximum(-600, -regrets[:, None] / scales) - np.log(totals)
+        return logs
 
     bare = likelihoods(_STEPS)
     warm = likelihoods(np.hypot(_STEPS, temperature)) if temperature else bare

@@ -39,7 +39,7 @@ def splits_of(readings: Sequence[Reading]) -> Iterator[Split]:
     if times := [each.at for each in readings if each.at]:
         span = max(times) - min(times)
         period = next((e for e in _PERIODS if span <= e * (_MOST_PERIODS - 1)), span)
-        for number, part in apart(lambda each: each.at and (each.at - _A_MONDAY) // period):
+        for number, part in apart(lambda e: (e.at - _A_MONDAY) // period if e.at else None):
             start = _A_MONDAY + number * period
             clock = f" {start:%H:%M} UTC" if period < timedelta(days=1) else ""
             yield Split(TIME, f"from {start:%a %F}{clock}", part)

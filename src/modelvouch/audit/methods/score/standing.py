@@ -124,7 +124,7 @@ class Standing:
     def effect(self, *, whole: bool = False) -> Effect:
         view, ladder = self._views[-whole], self._ladder
         above, below = (
-            log_mean(sum(getattr(each, side) for each in view)) >= math.log(CONFIDENCE)
+            log_mean(np.sum([getattr(each, side) for each in view], axis=0)) >= math.log(CONFIDENCE)
             for side in ("above", "below")
         )
         fit = np.sum([each.fit for each in view], axis=0)

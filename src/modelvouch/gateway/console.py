@@ -23,9 +23,9 @@ from modelvouch.rollout.states import RUNNING, Event
 from modelvouch.rollout.status import UNMEASURED, Status, read_status, status_of
 from modelvouch.rollout.stopping import stop
 from modelvouch.store import members
+from modelvouch.store.counts import read_recent
 from modelvouch.store.database import Database, StoreError
 from modelvouch.store.replies import count_by_gate
-from modelvouch.store.counts import read_recent
 
 _SECONDS_FOR_THE_STORE = 2.5  # The page gives up on the gateway after 5.
 _SECONDS_ALIVE = 10.0  # since a worker was heard from

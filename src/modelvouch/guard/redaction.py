@@ -16,6 +16,8 @@ from modelvouch.wire.texts import THINKING_LISTS, is_signature
 
 PLACEHOLDER = re.compile(r"\[[A-Z_]+_[0-9]+\]")
 _IDS = frozenset({"model", "role", "type", "id", "tool_call_id"})
+# Objects whose keys are a user's own: beside metadata, a schema's values and what is to be ranked.
+_USERS_OWN = frozenset({"metadata", "examples", "default", "const", "enum", "documents"})
 _MEDIA = frozenset({"image_url", "input_audio", "file"})
 _PROSE = ("content", "text", "texts", "arguments")
 # Fields that hold the protocol's own words, and objects whose `name` is one.
@@ -32,7 +34,7 @@ _JSON_SCALAR = re.compile(r'"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.eE+-]*+')
 def _is_verbatim(node: Body, name: str, within: str) -> bool:
     """Ids, media and signed thinking must arrive as they are. A user's namesakes need not."""
     if name in _IDS:
-        return isinstance(node[name], str) and within != "metadata"
+        return isinstance(node[name], str) and within not in _USERS_OWN
     if is_signature(node, name, within):
         return not isinstance(node[name], dict) and within != "metadata"
     return within == "content" if name in _MEDIA else name == "thinking_blocks" and "role" in node

@@ -18,9 +18,9 @@ from modelvouch.rollout.plan import RolloutPlan
 from modelvouch.rollout.states import RUNNING, STOPPED, TRANSITIONS, Event, Phase, unsettled
 from modelvouch.rollout.status import Status
 from modelvouch.stats.verdicts import Verdict
+from modelvouch.store.counts import SLOT_SECONDS, WINDOW_SECONDS, Figures, Slot
 from modelvouch.store.members import Use
 from modelvouch.store.replies import SAMPLES_A_PAGE, ReplySample
-from modelvouch.store.counts import SLOT_SECONDS, WINDOW_SECONDS, Figures, Slot
 
 _MINUTES = WINDOW_SECONDS // 60
 _MANY_FAILED, _MANY_UNANSWERED = 0.01, 0.1

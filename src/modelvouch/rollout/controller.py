@@ -7,7 +7,7 @@ from modelvouch.config.rollout import DAY
 from modelvouch.rollout.gates.decide import StageJudge
 from modelvouch.rollout.gates.leaks import is_unexplained
 from modelvouch.rollout.gates.state import StageEvidence
-from modelvouch.rollout.observations import Leak, Observation, Reviewed
+from modelvouch.rollout.observations import MOST_CHAINING, Leak, Observation, Reviewed, Tally
 from modelvouch.rollout.plan import RolloutPlan
 from modelvouch.rollout.repository import CONTROLLER, LockedRollout, new_epoch, take_observations
 from modelvouch.rollout.states import LEASE_SECONDS, RUNNING, Event, Phase, Standing
@@ -57,6 +57,9 @@ class Controller:
         standing.controller, standing.lease = self._member, now + LEASE_SECONDS
         seen = take_observations(connection, standing.name)
         self._spend(locked, seen)
+        if told := {name for each in seen if isinstance(each, Tally) for name in each.chaining}:
+            fresh = sorted(told.difference(standing.chaining))
+            standing.chaining = (standing.chaining + fresh)[:MOST_CHAINING]
         if standing.phase in (*RUNNING, Phase.COMPLETE, Phase.PAUSED):
             locked.record_reach(self.plan)
             self._judge_stage(locked, seen, may_promote=steady)

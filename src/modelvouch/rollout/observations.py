@@ -9,6 +9,8 @@ import msgspec
 
 from modelvouch.quality.proof import Proof
 
+MOST_CHAINING = 1000  # senders that are remembered
+
 
 class _Observation(msgspec.Struct, kw_only=True, tag=True, gc=False):
     epoch: str
@@ -52,6 +54,7 @@ class Tally(_Observation, kw_only=True, gc=False):
     unpaired: dict[str, int] = {}  # any of the stage's that gave no pair, by the cause
     requests: int = 0  # all that were bound for the reference
     held: int = 0  # of those: kept there by state that only its provider holds
+    chaining: set[str] = set()  # senders that name earlier replies, and are not yet known to
 
     def add(self, other: "Tally") -> None:
         self.answered += other.answered
@@ -60,6 +63,7 @@ class Tally(_Observation, kw_only=True, gc=False):
         self.overflowed += other.overflowed
         self.requests += other.requests
         self.held += other.held
+        self.chaining |= other.chaining
         for cause, count in other.unpaired.items():
             self.unpaired[cause] = self.unpaired.get(cause, 0) + count
 

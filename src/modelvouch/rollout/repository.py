@@ -40,7 +40,7 @@ _STANDINGS = (
     .order_by(ROLLOUTS.c.name)
 )
 _LOCK, _NUMBERING_LOCK = 0x6D77, 0x6D78
-_OUTLIVE_A_ROLLOUT = ("name", "stops", "vetted", "moves", "obeyed")
+_OUTLIVE_A_ROLLOUT = ("name", "stops", "vetted", "moves", "chaining", "obeyed")
 _MOST_OBSERVATIONS = 5000
 _OBSERVATIONS = msgspec.msgpack.Decoder(list[Observation])
 

@@ -179,6 +179,7 @@ class Standing(msgspec.Struct, kw_only=True):
     # These outlive the rollout.
     vetted: str = ""  # the digest of the candidate that was last allowed to answer customers
     moves: dict[str, Move] = {}  # by reference
+    chaining: list[str] = []  # clients that name earlier replies, each with the model it asks for
     obeyed: dict[str, bool] = {}  # the latest stop orders by id, and whether each was possible
 
     @property

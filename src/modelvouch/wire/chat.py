@@ -199,6 +199,13 @@ def as_message(written: Written) -> Message:
     return message
 
 
+def arguments_text(arguments: object) -> str:
+    """Some hosts give a call's arguments as an object, and not as JSON in a string."""
+    if isinstance(arguments, dict):
+        return msgspec.json.encode(arguments).decode()
+    return str(arguments or "")
+
+
 def message_text(message: Message) -> str:
     """The text of a message whose content is a string or a list of parts."""
     content = message.get("content")

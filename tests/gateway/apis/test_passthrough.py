@@ -9,6 +9,7 @@ from aiohttp import FormData, web
 from yarl import URL
 
 from modelvouch.errors import InputError
+from modelvouch.wire.protocols.clients.state import mark_of
 from tests.gateway.apis.hosts import KEY, NATIVE, SERVERS, add, ask, sdk
 from tests.gateway.stage import fails, in_turn, replies, saying, says, streams
 from tests.rollout.migration import PRICE, canary
@@ -90,6 +91,8 @@ async def test_a_client_cannot_steer_it(stage):
         "a%0d%0ab",
     ]
     paths += ["/chat/completions", "Chat/Completions", "responses;a", "messages.", "RESPONSES"]
+    mark = mark_of("orion")  # which is taken off an id in a path
+    paths += [f"{mark}..{mark}/{mark}..{mark}/other/v1/x", f"chat/comple{mark}tions", mark]
     for path in paths:
         url = URL(f"{stage.url}/v1/{path}", encoded=True)
         async with stage.http.post(url, json={"model": "m"}) as refused:

@@ -28,6 +28,7 @@ SHADOW = {"shadow": {"percent": 100}}
 HOSTED = {
     "anthropic": {"tools": [{"type": "web_search_20250305", "name": "s", "input_schema": {}}]},
     "responses": {"prompt": {"id": "pmpt_1"}},
+    "openai": {"mcp_servers": [{"url": "bank"}]},
 }
 MAIL = "li.na@example.com"
 
@@ -189,9 +190,13 @@ async def test_a_client_that_names_earlier_replies_is_not_moved_to_a_host_that_k
     assert who(await ask(stage, "responses")) == "orion"
     assert who(await ask(stage, "responses", store=False)) == "mercury"
     assert (await migration.tick())["unmovable"] == 0.75
+    await migration.restart()
+    await migration.skip(10)
+    assert who(await ask(stage, "responses", store=False)) == "mercury"
+    assert who(await ask(stage, "responses")) == "orion"
 
 
-@pytest.mark.parametrize("api", NATIVE)
+@pytest.mark.parametrize("api", SERVERS)
 async def test_hosted_tools_are_never_copied_repeated_or_moved(stage, migration, api):
     hosts(stage, api, api)
     await migration.begin(SHADOW, canary())

@@ -15,7 +15,7 @@ from modelvouch.gateway.api.native_apis import NativeApi, feature_headers
 from modelvouch.gateway.api.passthrough import Passthrough
 from modelvouch.gateway.api.protocol import Api
 from modelvouch.gateway.proxy.accounting import ids_of
-from modelvouch.gateway.proxy.call import Call, Ids, label
+from modelvouch.gateway.proxy.call import Call, Ids
 from modelvouch.gateway.proxy.dispatch import Dispatch
 from modelvouch.gateway.proxy.errors import GatewayError
 from modelvouch.gateway.proxy.guard_filter import (
@@ -35,14 +35,12 @@ from modelvouch.gateway.rollouts.split import RoutingDecision
 from modelvouch.guard.pins import may_hold_notes
 from modelvouch.store.replies import ReplySample
 from modelvouch.telemetry.logs import log, log_bug
-from modelvouch.wire.protocols.native_request import NativeRequest
 
 if TYPE_CHECKING:
     from modelvouch.telemetry.traces import Tracer
 
 _HUNG_UP = 499  # nginx's status for it
 _QUICK_TO_PARSE_BYTES = 2**21
-_MOST_CHAINING = 10_000
 
 # Answers a request in place of a model. The call is blank, and takes its records.
 Otherwise = Callable[[Call, ClientConnection, ActiveConfig], Awaitable[None]]
@@ -82,8 +80,6 @@ class ModelHandler:
         self._proxy, self._rollouts, self._access = proxy, rollouts, access
         self.passthrough = Passthrough(proxy, rollouts)
         self._load, self._tracer, self._metrics = load, tracer, proxy.accounting.metrics
-        # Clients that have named an earlier reply, each with the model that it asked for.
-        self._chaining: set[tuple[str | None, str]] = set()
 
     async def handle(
         self, api: Api, http: web.BaseRequest, otherwise: Otherwise | None = None
@@ -141,18 +137,10 @@ class ModelHandler:
         if call.native and isinstance(api := request.api, NativeApi):
             call.native.headers = feature_headers(request.http.headers, [api.feature_header])
             request.config.routing.place(call.native)
-            self._note_chaining(call.native, (ids.client, label(call.model)))
         if self._tracer:
             call.trace = self._tracer.serving(f"POST {request.http.path}", ids.traceparent)
             ids.traceparent = call.trace.traceparent
         return call
-
-    def _note_chaining(self, native: NativeRequest, sender: tuple[str | None, str]) -> None:
-        """A first turn does not show that the next will name its reply. Its sender's habit does."""
-        if native.state.needs and len(self._chaining) < _MOST_CHAINING:
-            self._chaining.add(sender)
-        elif native.protocol == "responses" and native.body.get("store") is not False:
-            native.state.is_stored |= sender in self._chaining
 
     async def _send_guarded(
         self, request: _Incoming, call: Call, decision: RoutingDecision

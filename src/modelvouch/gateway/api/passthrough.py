@@ -34,7 +34,7 @@ COUNT_TOKENS = "/v1/messages/count_tokens"
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 # No segment is empty, or begins or ends with a dot, so none leads elsewhere on any server.
 _SEGMENT = r"[\w~:@-]([\w.~:@-]*[\w~:@-])?"
-_PATH = re.compile(rf"/v1(/{_SEGMENT})+", re.ASCII)
+_PATH = re.compile(rf"{_SEGMENT}(/{_SEGMENT})*", re.ASCII)
 _OWN_PATHS = ("chat/completions", "messages", "messages/count_tokens", "responses")
 # Their requests are all text that can be redacted, and their replies hold none that a model wrote.
 _GUARDABLE = ("embeddings", "moderations", "rerank")
@@ -78,10 +78,12 @@ class Passthrough:
     async def send(
         self, asked: Asked, call: Call, client: ClientConnection, config: ActiveConfig
     ) -> None:
-        setup, route, path = config.setup, config.routing.passthrough, asked.path[len("/v1/") :]
+        setup, route = config.setup, config.routing.passthrough
         if not route:
             raise no_such_path(asked.path)
-        if not _PATH.fullmatch(asked.path) or path.lower() in _OWN_PATHS:
+        # The mark on an id comes off first, so that the path that is checked is the one sent.
+        path = asked.path.removeprefix("/v1/").replace(mark_of(route.upstream.name), "")
+        if not _PATH.fullmatch(path) or path.lower() in _OWN_PATHS:
             raise GatewayError(404, "not_found", f"{label(asked.path)} cannot be passed through.")
         is_guarded = setup.policy.redacts or setup.policy.strict
         if is_guarded and (path not in _GUARDABLE or asked.query):
@@ -101,7 +103,6 @@ class Passthrough:
         check_kills(killed, route.upstream, model)
         headers = feature_headers(asked.headers, _FEATURES)
         headers |= {"Content-Type": kind} if kind.isascii() and kind.isprintable() and kind else {}
-        path = path.replace(mark_of(route.upstream.name), "")
         request = PlainRequest(
             method=asked.method, path=path, query=asked.query, headers=headers, data=data
         )

@@ -12,8 +12,8 @@ from modelvouch.gateway.proxy.attempt import UpstreamAttempt
 from modelvouch.gateway.proxy.call import Call
 from modelvouch.gateway.proxy.routing import Route
 from modelvouch.gateway.proxy.upstream import Upstream
-from modelvouch.store.recording import AttemptRecord, Recorder
 from modelvouch.store.counts import TrafficCounts
+from modelvouch.store.recording import AttemptRecord, Recorder
 from modelvouch.telemetry.logs import warn
 from modelvouch.telemetry.metrics import Metrics
 from modelvouch.wire.chat import Usage

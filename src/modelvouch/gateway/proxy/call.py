@@ -16,6 +16,7 @@ from modelvouch.endpoints.breaker import Source
 from modelvouch.guard.pins import Pins
 from modelvouch.store.recording import AttemptRecord
 from modelvouch.wire.chat import Body
+from modelvouch.wire.protocols.clients.translation import objects_in
 from modelvouch.wire.protocols.native_request import NativeRequest
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ _SESSION_HEADER = re.compile(
     re.IGNORECASE,
 )
 _PARTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_CLIENT_TOOLS = ("function", "custom")  # in chat
 _BYTES_PER_TOKEN, _USUAL_OUTPUT = 3, 1024
 
 
@@ -133,6 +135,14 @@ class Call:
     @property
     def model(self) -> str:
         return str(self.written["model"])
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether it uses the provider's own tools, whose side effects must not be repeated."""
+        if self.native:
+            return self.native.state.is_hosted
+        kinds = (each.get("type", "function") for each in objects_in(self.body.get("tools")))
+        return bool(self.body.get("mcp_servers")) or any(e not in _CLIENT_TOOLS for e in kinds)
 
     def flag(self, name: str) -> None:
         self.flags = f"{self.flags} {name}".lstrip()

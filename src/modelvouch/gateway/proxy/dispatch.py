@@ -265,12 +265,10 @@ class Dispatch:
 
 def _may_have_acted(call: Call, attempt: UpstreamAttempt, failure: Failure) -> bool:
     """Whether a hosted tool may have run, whose side effects another attempt would repeat."""
-    if not (call.native and call.native.state.is_hosted):
+    if not call.is_hosted:
         return False
-    was_turned_away = 300 <= (attempt.record.status or 0) < 500 or attempt.record.status in (
-        503,
-        529,
-    )
+    status = attempt.record.status or 0
+    was_turned_away = 300 <= status < 500 or status in (503, 529)
     return not (was_turned_away or failure.kind is FailureKind.UNREACHABLE)
 
 

@@ -3,9 +3,11 @@
 from asyncio import Event
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from modelvouch.gateway.proxy.call import Call
+from modelvouch.gateway.proxy.native.guard import texts_of
 from modelvouch.gateway.proxy.sinks import ReplyBuffer
 from modelvouch.guard.leaks import Known, fingerprint
 from modelvouch.guard.redaction import restore_reply, strings_in
@@ -91,7 +93,9 @@ class LegResult:
         """Fingerprints of the phones, ids and cards that it gave, and no prompt did."""
         if not (self.said and self.said.numbers):
             return set()
-        known = Known(strings_in([request, self.call.body, *prompts]))
+        # Not all of a request in another protocol is in its translation.
+        written = texts_of(self.call.native) if self.call.native else ()
+        known = Known(chain(strings_in([request, self.call.body, *prompts]), written))
         return {fingerprint(each) for each in self.said.numbers if each not in known}
 
     def answer(self, *, leaks: bool) -> Answer:

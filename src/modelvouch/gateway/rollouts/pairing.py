@@ -20,8 +20,8 @@ from modelvouch.rollout.harm import count_pair
 from modelvouch.rollout.margins import StageGate, metrics_of
 from modelvouch.rollout.observations import Outcome
 from modelvouch.rollout.states import STOPPED
-from modelvouch.store.replies import ReplySample
 from modelvouch.store.counts import Slot
+from modelvouch.store.replies import ReplySample
 
 _MOST_COPIES, _MOST_BYTES = 512, 64 * 2**20  # of live requests, in progress in one worker
 _SECOND_ANSWERS_AT_ONCE = 16

@@ -10,6 +10,7 @@ from modelvouch.gateway.proxy.proxy import ActiveConfig, Proxy
 from modelvouch.gateway.proxy.sinks import TeeSink
 from modelvouch.gateway.proxy.upstream import Upstream
 from modelvouch.gateway.rollouts.assignments import Assignments
+from modelvouch.gateway.rollouts.chaining import Chaining
 from modelvouch.gateway.rollouts.live_request import LiveObserver
 from modelvouch.gateway.rollouts.runtime import Job, RolloutRuntime
 from modelvouch.gateway.rollouts.split import RoutingDecision, Steering
@@ -29,7 +30,7 @@ class Rollouts:
         self._proxy, self._database, self._member = proxy, database, member
         rows = Recorder(database, ASSIGNMENTS, member, proxy.config.setup.store.queue_size)
         self.assignments = Assignments(proxy, rows)
-        self.plans = plans
+        self.plans, self._chaining = plans, Chaining()
         self._runtimes: dict[str, RolloutRuntime] = {}
         self._steerings: dict[ActiveConfig, Steering] = {}
         self._start: Callable[[RolloutRuntime], None] = lambda _: None
@@ -59,6 +60,8 @@ class Rollouts:
     def route(self, call: Call, config: ActiveConfig) -> RoutingDecision:
         """Where a call goes, under the config that it began in."""
         steering = self._steerings[config]
+        if call.native:
+            self._chaining.note(call, (each.state for each in self._runtimes.values()))
         decision = steering.decide(call)
         if any(each.covers_client(call.ids.client) for each in steering.taking_feedback):
             self.assignments.note(call, decision.group, config)

@@ -18,7 +18,6 @@ from modelvouch.rollout.plan import CanaryShare, candidate_digests, share_of
 from modelvouch.rollout.schedule import window_state
 from modelvouch.rollout.scope import Scope
 from modelvouch.rollout.states import RUNNING, STOPPED, Move, Phase, Standing
-from modelvouch.wire.protocols.native_request import NativeRequest
 
 _COUNTED = (*RUNNING, Phase.COMPLETE)
 _TICK_SECONDS = 0.02
@@ -61,9 +60,7 @@ class Steering:
         splits = [each for each in self._splits if each.plan.scope.covers(client, model)]
         moves = self._moves(client, model, splits)
         routes = _moved_routes(model, moves, self._config) if moves else []
-        if routes and call.native:
-            routes = _able_to_take(routes, call.native)
-        routes = routes or routing.routes(call)
+        routes = _able_to_take(routes, call) if routes else routing.routes(call)
         if routes[0] is routing.passthrough:  # No other endpoint is known to have its model.
             check_kills(self.killed(client), routes[0].upstream, model)
             return RoutingDecision(routes, [])
@@ -124,12 +121,13 @@ class Steering:
         return moved
 
 
-def _able_to_take(moved: list[Route], native: NativeRequest) -> list[Route]:
+def _able_to_take(moved: list[Route], call: Call) -> list[Route]:
     """Of the routes after a migration, the last of which is the oldest endpoint."""
-    if native.state.is_hosted:
+    if call.is_hosted:
         return moved[-1:]
-    storing = [each for each in moved if each.upstream.endpoint.protocol == native.protocol]
-    return (storing or moved) if native.state.is_stored else moved
+    if not ((native := call.native) and native.state.is_stored):
+        return moved
+    return [each for each in moved if each.upstream.endpoint.protocol == native.protocol] or moved
 
 
 def _led_back(
@@ -189,14 +187,15 @@ class TrafficSplit:
             named = Route("direct", candidate, None, state.on_kill, instead)
             return decision._replace(routes=[instead if phase is Phase.KILLED else named])
         native, names = call.native, (reference.name, candidate.name)
-        is_held = native and not native.can_move(*names, candidate.endpoint.protocol)
+        protocol = candidate.endpoint.protocol
+        is_held = not native.can_move(*names, protocol) if native else call.is_hosted
         holders = native.readers_of(native.state.holder) if native and is_held else ()
         if has_candidate and candidate.name in holders and phase not in HALTED:
             return decision._replace(routes=list(map(self._cancellable, routes)))
         if has_candidate:
             decision = decision._replace(routes=self._by_the_rules(routes, phase))
         if is_measured and phase in _COUNTED and (has_candidate or reference in reached):
-            state.count_request(is_held=bool(is_held))
+            state.count_request(is_held=is_held)
         if is_held or not is_measured:
             return decision
         # After an earlier migration a request can lead to two references. One rollout observes it.

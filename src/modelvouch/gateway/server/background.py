@@ -18,7 +18,15 @@ from modelvouch.rollout.status import UNMEASURED
 from modelvouch.store import members
 from modelvouch.store.database import Database, StoreError
 from modelvouch.store.recording import purge
-from modelvouch.store.schema import ASSIGNMENTS, ATTEMPTS, COUNTS, RATINGS, READINGS, REPLIES, TRAFFIC
+from modelvouch.store.schema import (
+    ASSIGNMENTS,
+    ATTEMPTS,
+    COUNTS,
+    RATINGS,
+    READINGS,
+    REPLIES,
+    TRAFFIC,
+)
 from modelvouch.store.traffic import RETENTION_SECONDS
 from modelvouch.telemetry.logs import log, log_bug, warn
 

@@ -72,7 +72,8 @@ async def _exchange(
         ):
             status = record.status = response.status
             returned = {name: v for name in _RETURNED if (v := response.headers.get(name))}
-            safe = {name: v for name, v in returned.items() if v.isascii() and v.isprintable()}
+            plain = ((name, v) for name, v in returned.items() if v.isascii() and v.isprintable())
+            safe = {name: upstream.transport.scrub(value) for name, value in plain}
             sink.head({"x-route-rule": route.rule, **upstream.headers, **safe})
             streams = status == 200 and response.content_type == "text/event-stream"
             data = await _read(

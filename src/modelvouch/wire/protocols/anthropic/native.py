@@ -9,7 +9,8 @@ from modelvouch.wire.protocols.clients.translation import objects_in
 _SIGNED = {"thinking": "signature", "redacted_thinking": "data"}
 # The types of the tools that the client runs. Any other is taken to be hosted.
 _CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "browser_", "memory_", "wait_")
-_HOSTED_BLOCKS = ("_tool_use", "_tool_result", "container_upload")
+_HOSTED_BLOCKS = ("_tool_use", "_tool_result", "container_upload", "mcp_tool_listing")
+_CHANGES = "tool_changes"  # that a compaction sums up
 
 
 def replies_in(request: Body) -> list[Message]:
@@ -18,9 +19,8 @@ def replies_in(request: Body) -> list[Message]:
 
 def take_state(request: Body) -> HeldState:
     """Thinking that the gateway wrote loses its stand-in for a signature."""
-    tools = (str(each.get("type") or "custom") for each in objects_in(request.get("tools")))
     state = HeldState(is_hosted=bool(request.get("mcp_servers") or request.get("container")))
-    state.is_hosted |= not all(each.startswith(_CLIENT_TOOLS) for each in tools)
+    state.is_hosted |= any(map(_is_hosted, objects_in(request.get("tools"))))
     for message in request["messages"]:
         for block in objects_in(message.get("content")):
             kind = str(block.get("type"))
@@ -30,14 +30,29 @@ def take_state(request: Body) -> HeldState:
                 else:
                     state.holder = split_mark(block[key])[1]
             elif kind != "text":
-                inside = (block, *objects_in(block.get("content")))
+                inside = (
+                    block,
+                    *objects_in(block.get("content")),
+                    *objects_in(block.get(_CHANGES)),
+                )
                 state.attachments += sum("source" in each for each in inside)
-                state.is_hosted |= kind.endswith(_HOSTED_BLOCKS) or any(map(_is_a_file, inside))
+                state.is_hosted |= kind.endswith(_HOSTED_BLOCKS) or any(map(_needs_a_host, inside))
+                if kind == "compaction" and block.keys() & {"signature", "encrypted_content"}:
+                    state.holder = state.holder or ""
     return state
 
 
-def _is_a_file(block: Body) -> bool:
-    return isinstance(source := block.get("source"), dict) and source.get("type") == "file"
+def _is_hosted(tool: Body) -> bool:
+    return not str(tool.get("type") or "custom").startswith(_CLIENT_TOOLS)
+
+
+def _needs_a_host(block: Body) -> bool:
+    match block:
+        case {"tool": {"definition": dict(tool)}}:
+            return _is_hosted(tool)
+        case {"source": {"type": "file"}}:
+            return True
+    return False
 
 
 def for_endpoint(

@@ -125,7 +125,14 @@ def _part(block: Body, made: Translation, parameter: str) -> Body:
             if kind == "image":
                 return {"type": "image_url", "image_url": {"url": url}}
             return {"type": "file", "file": {"filename": "document.pdf", "file_data": url}}
-    return made.refuse_part(parameter, block)
+    stand_in = made.refuse_part(parameter, block)
+    match block:
+        case {"type": "search_result" | "compaction", "content": content} | {
+            "source": {"type": "content", "content": content}
+        }:  # It cannot be sent, but gates and judges must read it.
+            text = content_of(_parts(content, made, parameter), "\n")
+            return {"type": "text", "text": text} if isinstance(text, str) else stand_in
+    return stand_in
 
 
 def _tool(tool: Body, made: Translation) -> Body:

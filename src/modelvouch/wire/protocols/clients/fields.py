@@ -36,9 +36,11 @@ def is_opaque(node: Body, key: str) -> bool:
 
 
 def is_arguments(node: Body, key: str) -> bool:
-    """Values for a tool or a template, which the chat protocol would have as JSON in a string."""
+    """Values under keys of the user's own, which chat would have as JSON in a string."""
     if key == "input":
         return "type" in node and isinstance(node[key], dict)
+    if key in ("arguments", "attributes", "env", "client_metadata"):
+        return isinstance(node[key], dict)
     return key in ("variables", "input_examples")
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from modelvouch.wire.chat import Body, Usage, message_text
+from modelvouch.wire.chat import Body, Usage, arguments_text, message_text
 from modelvouch.wire.documents import shaped
 from modelvouch.wire.failures import FailureKind, failed_finish
 from modelvouch.wire.protocols.clients.translation import objects_in
@@ -117,7 +117,7 @@ class ReplyWriter(ABC):
     def _call(self, index: str, call: Body) -> list[Body]:
         function = shaped(call.get("function") or {}, Body)
         part, call_id = self._calls.get(index), str(call.get("id") or "")
-        name, arguments = (str(function.get(key) or "") for key in ("name", "arguments"))
+        name, arguments = str(function.get("name") or ""), arguments_text(function.get("arguments"))
         # Some hosts give every call the same index.
         if not part or (name and call_id and part.id and call_id != part.id):
             part = self._calls[index] = self._new("call")

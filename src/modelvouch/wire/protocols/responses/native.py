@@ -11,14 +11,10 @@ from modelvouch.wire.documents import parse
 from modelvouch.wire.failures import Broken
 from modelvouch.wire.protocols.clients.state import OWN, HeldState, marked, split_mark
 from modelvouch.wire.protocols.clients.translation import objects_in
+from modelvouch.wire.protocols.responses.tools import is_the_clients, tools_in
 
 PREVIOUS, CIPHER = "previous_response_id", "encrypted_content"
 HOSTED_FIELDS = ("conversation", "prompt", "background")
-# The tools that the client runs. Any other is taken to be hosted.
-_CLIENT_TOOLS = (
-    *("function", "custom", "namespace", "local_shell", "apply_patch"),
-    *("computer", "computer_use_preview"),
-)
 _HOSTED_ITEMS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp_")
 _MARKED = (CIPHER, "approval_request_id", "id", "item_id")
 _WRAPPED = "modelvouch.thinking."
@@ -57,7 +53,7 @@ def _is_readable_anywhere(item: Body) -> bool:
 def take_state(request: Body) -> HeldState:
     state = HeldState(is_stored=request.get("store") is True)
     state.is_hosted = any(map(request.get, HOSTED_FIELDS)) or not all(
-        map(_is_the_clients, objects_in(request.get("tools")))
+        map(is_the_clients, tools_in(request))
     )
     if isinstance(previous := request.get(PREVIOUS), str) and previous:
         state.holder, state.needs = split_mark(previous)[1], PREVIOUS
@@ -69,19 +65,13 @@ def take_state(request: Body) -> HeldState:
         elif kind == "compaction" or _is_a_reference(item):
             state.holder, state.needs = _mark_on(item), state.needs or "input"
         else:
-            parts = objects_in(item.get("content") or item.get("output"))
+            held = item.get("content") or item.get("output")
+            parts = [held] if isinstance(held, dict) else objects_in(held)
             state.attachments += sum("text" not in each for each in parts)
             state.is_hosted |= kind.startswith(_HOSTED_ITEMS) or any(
                 e.get("file_id") for e in parts
             )
     return state
-
-
-def _is_the_clients(tool: Body) -> bool:
-    match tool:
-        case {"type": "shell", "environment": {"type": "local"}}:
-            return True
-    return tool.get("type") in _CLIENT_TOOLS
 
 
 def for_endpoint(

@@ -4,10 +4,11 @@ from typing import Any
 
 import msgspec
 
-from modelvouch.wire.chat import Body, Reply
+from modelvouch.wire.chat import Body, Reply, arguments_text
 from modelvouch.wire.documents import shaped
 from modelvouch.wire.failures import ErrorInside
 from modelvouch.wire.protocols.openai import reply as openai
+from modelvouch.wire.protocols.responses.tools import OTHER_CALLS, as_function
 
 _CUT_SHORT = {"content_filter": "content_filter"}  # Any other reason is a limit of some kind.
 
@@ -27,6 +28,22 @@ class OutputItem(msgspec.Struct):
     arguments: Any = None
     content: Any = None
     summary: Any = None
+    input: Any = None
+    action: Any = None
+    actions: Any = None
+    operation: Any = None
+    execution: Any = None
+
+    @property
+    def is_a_call(self) -> bool:
+        """Of a tool that the client runs."""
+        return self.type in ("function_call", *OTHER_CALLS) and self.execution != "server"
+
+    @property
+    def function(self) -> Body:
+        if self.type in OTHER_CALLS:
+            return as_function(msgspec.structs.asdict(self))
+        return {"name": self.name or "", "arguments": arguments_text(self.arguments)}
 
     @property
     def parts(self) -> list[_Part]:
@@ -35,8 +52,8 @@ class OutputItem(msgspec.Struct):
             return []
         return shaped(self.content or self.summary or [], list[_Part])
 
-    def as_call(self, arguments: object) -> Body:
-        function = {"name": self.name or "", "arguments": str(arguments or "")}
+    def as_call(self, *, is_whole: bool = True) -> Body:
+        function = self.function | ({} if is_whole else {"arguments": ""})
         return {"id": self.call_id or self.id or "", "type": "function", "function": function}
 
 
@@ -87,7 +104,7 @@ def message_of(items: list[OutputItem]) -> Body:
         [part for item in items if item.type == kind for part in item.parts]
         for kind in ("message", "reasoning")
     )
-    calls = [each.as_call(each.arguments) for each in items if each.type == "function_call"]
+    calls = [each.as_call() for each in items if each.is_a_call]
     extras = {
         "tool_calls": calls,
         "refusal": "".join(each.refusal for each in said),

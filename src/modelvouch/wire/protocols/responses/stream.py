@@ -67,7 +67,7 @@ class _EventTranslator:
             return self._arguments(
                 len(self._have_arguments) - 1 if number is None else number, event.delta
             )
-        if kind in _ITEM_EVENTS and event.item and event.item.type == "function_call":
+        if kind in _ITEM_EVENTS and event.item and event.item.is_a_call:
             return self._call(event.item, event.output_index, is_done=kind.endswith("done"))
         if kind in LAST_EVENTS or kind == "response.failed":
             response = response or ResponseHead()
@@ -97,9 +97,10 @@ class _EventTranslator:
             number = len(self._have_arguments)
             self._have_arguments.append(False)
             self._numbers |= dict.fromkeys(keys, number)
-            chunks = self._delta({"tool_calls": [{"index": number, **item.as_call("")}]})
+            opening = {"index": number, **item.as_call(is_whole=False)}
+            chunks = self._delta({"tool_calls": [opening]})
         if is_done and not self._have_arguments[number]:
-            chunks += self._arguments(number, str(item.arguments or "{}"))
+            chunks += self._arguments(number, item.function["arguments"] or "{}")
         return chunks
 
     def _arguments(self, number: int, text: str) -> list[Body]:
@@ -116,9 +117,7 @@ class _EventTranslator:
             chunks += self._delta(unsaid)
         if not self._have_arguments:
             for item in items:
-                chunks += (
-                    self._call(item, None, is_done=True) if item.type == "function_call" else []
-                )
+                chunks += self._call(item, None, is_done=True) if item.is_a_call else []
         chunks += self._delta({}, response.finish_reason(has_calls=bool(self._have_arguments)))
         self.ended = True
         if usage := response.chat_usage:

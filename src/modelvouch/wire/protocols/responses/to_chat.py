@@ -1,5 +1,7 @@
 """A client's request in the Responses protocol, translated to chat completions."""
 
+from msgspec.json import encode
+
 from modelvouch.wire.chat import Body, Message, saying
 from modelvouch.wire.protocols.clients.translation import (
     Translation,
@@ -9,6 +11,7 @@ from modelvouch.wire.protocols.clients.translation import (
     tool_result,
 )
 from modelvouch.wire.protocols.responses.native import CIPHER, HOSTED_FIELDS, PREVIOUS, unwrapped
+from modelvouch.wire.protocols.responses.tools import OTHER_CALLS, as_function, name_of, tools_in
 
 _SAME = ("model", "stream", "temperature", "top_p", "user", "safety_identifier", "prompt_cache_key")
 
@@ -32,7 +35,9 @@ def to_chat(request: Body) -> Translation:
             case "max_output_tokens", _:
                 body["max_tokens"] = value
             case "tools", _:
-                body[name] = [_tool(each, made) for each in made.listed(value, name)]
+                for tool in made.listed(value, name):
+                    if tool.get("type") != "function" or not isinstance(tool.get("name"), str):
+                        made.refuse(name, f"the tool {kind_of(tool)}")
             case ("tool_choice" | "parallel_tool_calls", _) if not request.get("tools"):
                 pass
             case ("tool_choice", "auto" | "none" | "required") | ("parallel_tool_calls", _):
@@ -49,6 +54,8 @@ def to_chat(request: Body) -> Translation:
                 made.drop_others(value, ("effort",), name)
             case _:
                 changes.dropped.add(name)
+    if tools := [_tool(each, made) for each in tools_in(request)]:
+        body["tools"] = tools
     return made
 
 
@@ -66,7 +73,7 @@ def _conversation(request: Body, made: Translation) -> list[Message]:
             made.changes.changed.add("input")
             attached.clear()
 
-    for item in items:
+    for item in (_as_a_functions(each, made) for each in items):
         match item:
             case {"type": "function_call_output", "call_id": str(call)}:
                 messages.append(tool_result(call, _parts(item.get("output"), made), attached))
@@ -91,6 +98,22 @@ def _conversation(request: Body, made: Translation) -> list[Message]:
                 made.refuse("input", f"an item of the type {kind_of(item)}")
     attach()
     return messages
+
+
+def _as_a_functions(item: Body, made: Translation) -> Body:
+    """Another tool's call or result cannot be sent in chat, but gates and judges must read it."""
+    kind = str(item.get("type"))
+    if kind.removesuffix("_output") not in OTHER_CALLS:
+        return item
+    made.refuse("input", f"an item of the type {kind_of(item)}")
+    call = {"call_id": str(item.get("call_id") or item.get("id"))}
+    if kind in OTHER_CALLS:
+        return call | {"type": "function_call", **as_function(item)}
+    output = item.get("output")
+    if kind == "shell_call_output":
+        output = encode(output).decode()
+    listed = [output] if isinstance(output, dict) else output
+    return call | {"type": "function_call_output", "output": listed}
 
 
 def _add_to_answer(answer: Message, item: Body, made: Translation) -> None:
@@ -147,11 +170,10 @@ def _part(part: Body, made: Translation) -> Body:
 
 
 def _tool(tool: Body, made: Translation) -> Body:
-    if tool.get("type") != "function" or not isinstance(tool.get("name"), str):
-        made.refuse("tools", f"the tool {kind_of(tool)}")
     carried = ("name", "description", "parameters", "strict")
     made.drop_others(tool, ("type", *carried), "tools")
-    return {"type": "function", "function": {key: tool[key] for key in carried if tool.get(key)}}
+    function = {"name": name_of(tool)} | {key: tool[key] for key in carried if tool.get(key)}
+    return {"type": "function", "function": function}
 
 
 def _format(wanted: object, made: Translation) -> Body:

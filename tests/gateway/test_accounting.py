@@ -181,7 +181,7 @@ async def not_http(request, body):
     [
         *((fails(status, f"No: {QUESTION}"), status, None) for status in (401, 403, 429, 500, 503)),
         (streams(OPENING, chunk("Hi"), event({"error": {"message": QUESTION}})), 200, None),
-        (not_http, None, "ClientResponseError"),
+        (not_http, None, "HttpProcessingError"),
         (streams(OPENING), 200, "its stream ended with no finish reason or terminator"),
     ],
 )

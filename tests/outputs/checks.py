@@ -7,6 +7,7 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
+from modelvouch.report.history import _SCRIPT as HISTORY_SCRIPT
 from tests.outputs.provider import ESCAPES, KEY_TAIL, MARKUP
 
 # The planted text where it is shown, and where it is kept as data.
@@ -55,9 +56,10 @@ class _Page(HTMLParser):
     text = ""
 
     def handle_starttag(self, tag, attributes):
-        assert tag not in ("img", "script")
+        assert tag != "img"
 
     def handle_data(self, data):
+        assert self.cdata_elem != "script" or data == HISTORY_SCRIPT
         self.text += data
 
 

@@ -75,7 +75,8 @@ class Migration:
         await until(lambda: not (wait and self.stage.worker.proxy.tasks))
         control = self.stage.worker.rollouts[self.name].control
         steps = control.take_stop_orders, control.follow, control.lead
-        for step in (*steps, self.stage.worker.jobs.write_records):
+        jobs = self.stage.worker.jobs
+        for step in (*steps, jobs.write_records, jobs.write_counts):
             await step()
         status = (await self.stage.admin("GET", f"rollout?name={self.name}")).json
         return status | {"gates": {each["name"]: each for each in status["gates"]}}

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from modelvouch.quality.registry import CANARY, SHADOW
-from modelvouch.report.rollout_page import difference_text, failed_lately, meaning
+from modelvouch.report.rollout.page import difference_text, failed_lately, meaning
 from modelvouch.rollout.harm import FAILURE, count_fault, harm_of
 from modelvouch.rollout.states import Reading
 from modelvouch.stats.verdicts import Verdict

@@ -74,8 +74,8 @@ def _rollout(forms: Forms, page: Path) -> None:
     from tempfile import TemporaryDirectory
 
     from modelvouch.cli.drill import play
-    from modelvouch.report.rollout_page import rollout_page
-    from modelvouch.report.rollout_terminal import status_report
+    from modelvouch.report.rollout.page import rollout_page
+    from modelvouch.report.rollout.terminal import status_report
 
     forms.check()
     with TemporaryDirectory() as state_dir:

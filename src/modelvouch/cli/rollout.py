@@ -29,7 +29,7 @@ def _act(
 ) -> None:
     from modelvouch.clock import Clock
     from modelvouch.config.loading import DEFAULT_PATH, load_config
-    from modelvouch.report.rollout_terminal import status_report
+    from modelvouch.report.rollout.terminal import status_report
     from modelvouch.rollout.actions import Operator
     from modelvouch.rollout.plan import make_plan
     from modelvouch.rollout.status import read_status
@@ -89,7 +89,7 @@ def _stop(action: str, reason: str, path: Path | None, given: str | None, as_jso
     for warning in stopped.warnings:
         say(f"Warning: {warning}")
     status = stopped.status
-    from modelvouch.report.rollout_terminal import status_report  # A kill must not wait for this.
+    from modelvouch.report.rollout.terminal import status_report  # A kill must not wait for this.
 
     show(status, status_report(status), as_json=as_json)
     workers = len(stopped.obeyed)
@@ -188,7 +188,7 @@ def export(
     """Write report.html and rollout.json: gates over time, decisions and redacted samples."""
     from modelvouch.clock import Clock
     from modelvouch.config.loading import DEFAULT_PATH, load_config
-    from modelvouch.report.rollout_page import write_archive
+    from modelvouch.report.rollout.page import write_archive
     from modelvouch.rollout.status import EXPORTED_SAMPLES, read_status
     from modelvouch.store.database import open_store
     from modelvouch.store.replies import Vault, reply_keys

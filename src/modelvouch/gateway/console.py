@@ -15,7 +15,7 @@ from modelvouch.gateway.proxy.errors import GatewayError
 from modelvouch.gateway.proxy.proxy import Proxy
 from modelvouch.gateway.rollouts.registry import Rollouts
 from modelvouch.gateway.rollouts.runtime import RolloutRuntime
-from modelvouch.report.dashboard import Overview, dashboard_view, pairs_view
+from modelvouch.report.rollout.dashboard import Overview, dashboard_view, pairs_view
 from modelvouch.rollout.actions import STOPS, Operator, Seen
 from modelvouch.rollout.control_files import Order
 from modelvouch.rollout.scope import choose_name

@@ -9,7 +9,7 @@ from modelvouch.gateway.api.connection import ClientConnection, Load, json_respo
 from modelvouch.gateway.api.openai_chat import ChatApi
 from modelvouch.gateway.console import Console
 from modelvouch.gateway.proxy.errors import GatewayError
-from modelvouch.report.dashboard import dashboard_shell
+from modelvouch.report.rollout.dashboard import dashboard_shell
 
 _PRIVATE = {
     "Cache-Control": "no-store",

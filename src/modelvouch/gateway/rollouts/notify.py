@@ -12,8 +12,8 @@ from modelvouch.config.rollout import DAY
 from modelvouch.errors import RunError
 from modelvouch.gateway.proxy.proxy import Proxy
 from modelvouch.gateway.rollouts.state import LocalState
-from modelvouch.report.rollout import describe
-from modelvouch.report.rollout_page import write_archive
+from modelvouch.report.rollout.page import write_archive
+from modelvouch.report.rollout.words import describe
 from modelvouch.rollout.plan import SEED, RolloutPlan
 from modelvouch.rollout.states import ENDED, Decision, Phase
 from modelvouch.rollout.status import read_status

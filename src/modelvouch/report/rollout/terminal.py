@@ -2,7 +2,7 @@
 
 from rich.console import Group, RenderableType
 
-from modelvouch.report.rollout import (
+from modelvouch.report.rollout.words import (
     PHASE_STYLES,
     command,
     gate_cells,

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import msgspec
 from markupsafe import Markup
 
-from modelvouch.report.rollout import causes_text, seconds_text
-from modelvouch.report.rollout_page import HELPERS
+from modelvouch.report.rollout.page import HELPERS
+from modelvouch.report.rollout.words import causes_text, seconds_text
 from modelvouch.report.templating import render_page
 from modelvouch.report.text import count, money_total
 from modelvouch.rollout.plan import RolloutPlan

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from modelvouch.credentials import make_private_folder, write_private
 from modelvouch.quality.metrics.own import FEEDBACK, SCORER
-from modelvouch.report import rollout as words
+from modelvouch.report.rollout import words
 from modelvouch.report.templating import render_page
 from modelvouch.report.text import inert, money, to_json
 from modelvouch.rollout.states import ENDED, RUNNING, Decision, Reading, unsettled

@@ -1,0 +1,1 @@
+"""A rollout, and the gateway around it, as people read them."""

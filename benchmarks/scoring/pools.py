@@ -62,6 +62,9 @@ def _weights(size: str) -> LocalWeights:
 
 def ensure_pool(size: str, pool: str, count: int) -> None:
     """Generates and scores what is missing."""
+    path = scores_path(size, pool)
+    if (done := len(path.read_bytes().splitlines()) if path.exists() else 0) >= count:
+        return
     from benchmarks.scoring import generate, llama
 
     if "llama-server" in pool:
@@ -77,9 +80,7 @@ def ensure_pool(size: str, pool: str, count: int) -> None:
     async def score_all(batch: list[tuple[ChatRequest, Reply]]) -> list[Scores | None]:
         return await asyncio.gather(*(score(*each) for each in batch))
 
-    path = scores_path(size, pool)
     path.parent.mkdir(exist_ok=True)
-    done = len(path.read_bytes().splitlines()) if path.exists() else 0
     rest, began = logged(pool)[done:count], time.process_time()
     for start in range(0, len(rest), _AT_ONCE):
         scores = asyncio.run(score_all(rest[start : start + _AT_ONCE]))

@@ -12,13 +12,13 @@ import msgspec
 from benchmarks.scoring.pools import FOLDER, ensure_pool, read_pool
 from modelvouch.simulator.scored_log import LOG, SCORES, ScoredReply
 
-_MONDAY = datetime(2026, 3, 2, tzinfo=UTC)
+_MONDAY = datetime(2026, 3, 2, 9, tzinfo=UTC)
 # A host, the day after Monday, a pool, and how many of its first replies.
 _PARTS = (
     ("faithful", 0, "135M_bf16_greedy", 64),
     ("fp8-cache", 0, "135M_fp8-cache_greedy", 24),
     ("changed", 0, "135M_bf16_greedy", 64),
-    ("changed", 1, "135M_fp8-weights_greedy", 12),
+    ("changed", 3, "135M_fp8-weights_greedy", 12),
     ("other-model", 0, "360M_bf16_1", 16),
 )
 
@@ -29,7 +29,7 @@ def record() -> None:
         ensure_pool("135M", pool, count)
         lines = (FOLDER / f"{pool}.jsonl").read_text().splitlines()[:count]
         for n, row in enumerate(map(json.loads, lines)):
-            at = _MONDAY + timedelta(days=day, hours=23.9 * n / (count - 1))
+            at = _MONDAY + timedelta(days=day, seconds=40 * n)
             where = {"url": f"https://{host}.example/v1/chat/completions", "timestamp": at}
             rows.append(where | {"request": row["request"], "response": row["response"]})
         scored[pool] = [

@@ -86,7 +86,9 @@ def test_windows_and_padding_change_no_score_and_bound_the_logits(tiny, monkeypa
     rows = [Row(torch.randint(49152, (n,)).tolist(), first) for n, first in ((300, 190), (70, 60))]
     for row, places in zip(rows, network.score(rows, 20), strict=True):
         with torch.inference_mode():
-            logprobs = bare(torch.tensor([row.tokens])).logits[0, row.first - 1 : -1].log_softmax(-1)
+            logprobs = (
+                bare(torch.tensor([row.tokens])).logits[0, row.first - 1 : -1].log_softmax(-1)
+            )
         own = logprobs.gather(1, torch.tensor(row.tokens[row.first :])[:, None])[:, 0]
         assert [each.logprob for each in places] == pytest.approx(own.tolist(), abs=1e-3)
         listed = np.array([each.logprobs for each in places])

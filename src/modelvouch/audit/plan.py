@@ -22,6 +22,7 @@ ALPHA = 0.05
 # Which requests the methods send. Evidence holds no answers to those of a later edition.
 EDITION = 2
 SAME_PRECISION, SAME_MODEL = "same-precision", "same-model"
+A_LOG = "a log"  # in place of the URL of a host that is sent nothing
 LOGGED_AT = "logged"  # among the headers of a reply from a log: its time
 
 

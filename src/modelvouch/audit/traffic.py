@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from modelvouch.audit.plan import LOGGED_AT
+from modelvouch.audit.plan import A_LOG, LOGGED_AT
 from modelvouch.datasets.files import Dataset, skipped_rows
 from modelvouch.errors import InputError
 from modelvouch.guard.detection import Detector
@@ -42,7 +42,7 @@ class LoggedHost:
 
     def __init__(self, replies: list[Served], model: str, skipped: Counter[str]) -> None:
         self.replies, self.skipped = replies, dict(skipped)
-        self.target = own_target(model or "unnamed", "a log")
+        self.target = own_target(model or "unnamed", A_LOG)
 
     async def answer(self, endpoint: str, item: str, request: ChatRequest) -> Recalled:
         number = item.removeprefix("score/")

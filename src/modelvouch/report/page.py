@@ -1,5 +1,6 @@
 """Results as one HTML file, with no script and nothing to fetch."""
 
+from modelvouch.audit.plan import A_LOG
 from modelvouch.audit.results import AuditResult
 from modelvouch.audit.vendor import VendorCopy
 from modelvouch.report.charts import RootAxis, trail_chart
@@ -37,6 +38,7 @@ def audit_page(result: AuditResult, vendor: VendorCopy | None = None) -> str:
         answer=answer(result),
         cheapest=cheapest(result),
         vendor=vendor,
+        a_log=A_LOG,
         curl=curl,
         finding_titles=FINDINGS,
         level_text=level_text,

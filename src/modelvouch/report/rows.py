@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+from msgspec import convert
 
 from modelvouch.audit.blinding import WITHHELD
+from modelvouch.audit.plan import A_LOG
 from modelvouch.audit.results import AuditResult, CandidateResult, Effect, EndpointResult
 from modelvouch.report.text import count, grouped, money, money_total
 from modelvouch.runs.summary import EndpointUse
@@ -35,6 +37,10 @@ class Row:
         return f"{self.verdict} ({level})" if level and self.verdict == "pass" else self.verdict
 
     @property
+    def is_logged(self) -> bool:
+        return self.endpoint.base_url == A_LOG
+
+    @property
     def cost(self) -> str:
         return money(self.endpoint.cost, self.endpoint.currency) if self.cost_is_told else "–"
 
@@ -44,6 +50,8 @@ class Row:
 
     @property
     def price(self) -> str:
+        if self.is_logged:
+            return "From a log. It was sent nothing"
         if not (price := self.endpoint.price):
             return "No price was given" if self.cost_is_told else ""
         return f"{price.input:g} in, {price.output:g} out, in {price.currency} a million tokens"
@@ -103,12 +111,29 @@ def effect_text(effect: Effect | None) -> str:
     return f"{effect.estimate:.3f} [{effect.low:.3f}, {effect.high:.3f}]" if effect else "–"
 
 
-def splits_of(candidate: CandidateResult) -> dict[str, list[dict[str, Any]]]:
-    """The parts of a log that were judged alone, by what sets them apart."""
-    parts: dict[str, list[dict[str, Any]]] = {}
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """Of a log. It was judged alone too."""
+
+    name: str
+    verdict: str
+    replies: int
+    effect: Effect
+
+    @property
+    def meaning(self) -> str:
+        if self.verdict == "fail":
+            is_cold = self.effect.estimate < 0
+            return "More predictable than was asked for" if is_cold else "Unlike the reference"
+        return "Like the reference" if self.verdict == "pass" else "Not enough to tell on its own"
+
+
+def splits_of(candidate: CandidateResult) -> dict[str, list[Part]]:
+    """By what sets them apart."""
+    parts: dict[str, list[Part]] = {}
     for method in candidate.methods.values():
         for each in method.details.get("splits", ()):
-            parts.setdefault(each["by"], []).append(each)
+            parts.setdefault(each["by"], []).append(convert(each, Part))
     return parts
 
 

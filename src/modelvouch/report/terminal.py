@@ -61,6 +61,8 @@ def audit_report(result: AuditResult) -> RenderableType:
 
 def _verdict_table(result: AuditResult) -> VerdictTable:
     rows = rows_of(result)
+    logged = [row for row in rows if row.is_logged]
+    rows = logged or rows
     methods = [name for name in methods_of(result) if name != "checks"]
     columns = {
         "#": [plain(row.rank) for row in rows] if any(row.rank for row in rows) else None,
@@ -79,9 +81,13 @@ def _verdict_table(result: AuditResult) -> VerdictTable:
         "Errors": [plain(f"{row.endpoint.failures:,}") for row in rows],
         "Cost": [plain(row.cost) for row in rows] if result.cost else None,
     }
+    if logged:  # They were sent nothing.
+        scored = (sum(each.samples for each in row.endpoint.methods.values()) for row in rows)
+        columns |= dict.fromkeys(("Requests", "Errors", "Cost"))
+        columns["Replies"] = [plain(f"{each:,}") for each in scored]
     shown = {header: cells for header, cells in columns.items() if cells}
     spare = ("Errors", "Uptime", "Cost", "Requests")  # The lines below tell of errors and totals.
-    return VerdictTable(shown, ("Requests", "Errors", "Cost"), spare)
+    return VerdictTable(shown, ("Requests", "Errors", "Cost", "Replies"), spare)
 
 
 def _verdict(row: Row) -> Text:
@@ -127,8 +133,9 @@ def _grounds(candidate: CandidateResult) -> Iterator[RenderableType]:
         yield plain(f"{finding.kind}{' (accepted)' * finding.accepted}: {finding.summary}")
         yield from (example_lines(each, each.sides) for each in finding.examples[:1])
     for by, parts in splits_of(candidate).items():
-        told = (f"{each['name']}: {each['verdict']} ({each['replies']:,})" for each in parts)
-        yield plain(f"By {by}: {'; '.join(told)}.")
+        if any(each.verdict != Verdict.INCONCLUSIVE for each in parts):
+            told = (f"{e.name}: {e.verdict} ({e.replies:,} scored)" for e in parts)
+            yield plain(f"By {by}: {'; '.join(told)}.")
     if candidate.tested:
         yield plain(f"Tested: {'; '.join(candidate.tested)}.", "dim")
     if untested := [each.condition for each in candidate.not_tested]:

@@ -1,6 +1,7 @@
 """`audit --traffic`, from a log file to a verdict, through a reference on a socket."""
 
 import json
+import re
 
 import pytest
 
@@ -14,6 +15,7 @@ from modelvouch.errors import InputError
 from modelvouch.report.page import audit_page
 from modelvouch.simulator import Faults
 from tests.audit.score.logs import HONEST, THINKS, rows
+from tests.manual.pages import ROOT
 
 SWAPPED = {"swap_share": 1}
 
@@ -55,7 +57,7 @@ def test_a_fault_since_tuesday_and_one_in_long_prompts_are_placed(desk):
         "from Tue 2026-03-03 00:00 UTC": "fail",
     }
     assert kinds(late) == ["partial_substitution"]
-    assert "from Tue 2026-03-03" in audit_page(desk.result)
+    assert "From Tue 2026-03-03" in audit_page(desk.result)
 
     long = rows(4, temperature=0, faults=SWAPPED, prompt="{}" + " and so on" * 500)
     found = desk.judge(good, long)
@@ -73,6 +75,12 @@ def test_a_vendors_copy_keeps_its_splits_and_names_no_other_host(desk):
     assert b"rival" not in copy.evidence
 
 
+def test_the_example_log_is_what_the_simulator_writes(desk):
+    desk.log = ROOT / "examples/log.jsonl"
+    found = {name: each.verdict for name, each in desk.audit().items()}
+    assert found == {"steady.example": "pass", "shifty.example": "fail"}
+
+
 def test_a_short_sampled_log_says_that_it_cannot_show_precision(desk):
     """The host's own top-k and top-p are no fault."""
     faults = HONEST | {"top_k": 20, "top_p": 0.8}
@@ -85,6 +93,7 @@ def test_a_lower_temperature_is_a_fault_only_where_the_request_set_one(desk):
     cold = {"fixed_temperature": 0.5}
     asked = desk.judge(rows(40, temperature=1, faults=cold))
     assert (asked.verdict, kinds(asked)) == ("fail", ["sampler_changed"])
+    assert float(re.search(r'<circle cx="([\d.]+)%" cy="12"', audit_page(desk.result))[1]) > 50
     left_open = desk.judge(rows(40, faults=cold))
     assert (left_open.verdict, kinds(left_open)) == ("inconclusive", [])
     assert "about 0.5" in left_open.reason

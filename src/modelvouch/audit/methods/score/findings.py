@@ -39,7 +39,7 @@ def temperature_scale(standing: Standing) -> float:
 def finding_of(trial: Trial, accused: Standing) -> Finding:
     effect, far, count = effect_of(trial), sum(accused.far_off), len(accused.readings)
     is_greedy = accused.group.is_greedy
-    has_sound_weights = any(e.group is Group.GREEDY and e is not accused for e, *_ in trial.passed)
+    has_sound_weights = not is_greedy and any(e.group is Group.GREEDY for e, *_ in trial.passed)
     if accused.charge == "cold":
         scale = temperature_scale(accused)
         summary = (

@@ -9,7 +9,7 @@ import msgspec
 
 from modelvouch.audit.methods.score.findings import effect_of, examples_of, temperature_scale
 from modelvouch.audit.methods.score.hearing import Hearing, design_of
-from modelvouch.audit.methods.score.levels import COLD_TOLERANCE, HEAD_LIMIT, Group
+from modelvouch.audit.methods.score.levels import COLD_LIMIT, COLD_TOLERANCE, HEAD_LIMIT, Group
 from modelvouch.audit.methods.score.splits import is_long
 from modelvouch.audit.methods.score.trial import Trial
 from modelvouch.audit.plan import SAME_MODEL
@@ -67,7 +67,7 @@ def summarise(
         unanswered=hearing.unanswered,
         effect=effect_of(trial),
         tolerance=COLD_TOLERANCE if is_cold else main.bounds.tolerance,
-        limit=limit,
+        limit=COLD_LIMIT if is_cold else limit,
         trail=Trail(
             for_fail=(main.for_fail / math.log(10)).round(3).tolist(),
             for_pass=(main.for_pass(tested_limit) / math.log(10)).round(3).tolist(),
@@ -103,7 +103,10 @@ def _grounds(hearing: Hearing, trial: Trial, verdict: Verdict, stop: Stopped | N
         shown = " and ".join(each.group for each, *_ in trial.passed)
         grounds = f"Its {shown} are like the reference's, in {count:,} scored replies."
         if trial.passed[0][1] != trial.rules.level:
-            grounds += " That rules out another model, but this traffic cannot show precision."
+            grounds += (
+                " That rules out another model on most requests, but this traffic cannot show "
+                "precision."
+            )
         return grounds
     if trial.verdict is Verdict.PASS:
         why = "What was scored is like the reference's, but too many replies could not be."

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import nullcontext
 from dataclasses import dataclass
+from io import BytesIO
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -78,12 +79,12 @@ class ClientConnection:
         self._check_size(request.content_length or 0)
         if headers.get("Expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        body = bytearray()
+        body = BytesIO()
         try:
             async with asyncio.timeout(self._limits.client_timeout):
                 while more := await request.content.readany():
                     self._count(len(more))
-                    body += more
+                    body.write(more)
         except TimeoutError:
             message = "The body took longer than gateway.limits.client_timeout to arrive."
             raise GatewayError(408, "request_timeout", message) from None
@@ -91,7 +92,7 @@ class ClientConnection:
             raise GatewayError(400, "invalid_request", "The body's chunks are malformed.") from None
         except ConnectionError:
             raise ClientDisconnected from None
-        return bytes(body)
+        return body.getvalue()  # with no further copy
 
     def _count(self, size: int) -> None:
         self._check_size(self._held + size)

@@ -21,10 +21,14 @@ class _Typed(msgspec.Struct, gc=False):
     type: str
 
 
+class _Object(msgspec.Struct, gc=False):
+    pass
+
+
 class _InboundMessage(msgspec.Struct, gc=False):
     role: str
     content: str | list[_Typed] | None = None
-    tool_calls: list[Body] | None = None
+    tool_calls: list[_Object] | None = None
 
 
 class _UsageOption(msgspec.Struct, gc=False):

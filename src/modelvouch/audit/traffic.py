@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from modelvouch.audit.plan import A_LOG, LOGGED_AT
 from modelvouch.datasets.files import Dataset, skipped_rows
 from modelvouch.errors import InputError
 from modelvouch.guard.detection import Detector
@@ -41,14 +42,14 @@ class LoggedHost:
 
     def __init__(self, replies: list[Served], model: str, skipped: Counter[str]) -> None:
         self.replies, self.skipped = replies, dict(skipped)
-        self.target = own_target(model or "unnamed", "a log")
+        self.target = own_target(model or "unnamed", A_LOG)
 
     async def answer(self, endpoint: str, item: str, request: ChatRequest) -> Recalled:
         number = item.removeprefix("score/")
         if not (number.isdecimal() and int(number) < len(self.replies)):
             raise Stopped("The log has no more replies.")
         served = self.replies[int(number)]
-        headers = {"logged": served.at.isoformat()} if served.at else {}
+        headers = {LOGGED_AT: served.at.isoformat()} if served.at else {}
         return recalled(endpoint, item, served.request, body_of(served.reply), headers)
 
 

@@ -39,7 +39,7 @@ def temperature_scale(standing: Standing) -> float:
 def finding_of(trial: Trial, accused: Standing) -> Finding:
     effect, far, count = effect_of(trial), sum(accused.far_off), len(accused.readings)
     is_greedy = accused.group.is_greedy
-    has_sound_weights = any(e.group is Group.GREEDY and e is not accused for e, *_ in trial.passed)
+    has_sound_weights = not is_greedy and any(e.group is Group.GREEDY for e, *_ in trial.passed)
     if accused.charge == "cold":
         scale = temperature_scale(accused)
         summary = (
@@ -102,6 +102,8 @@ def _example(reading: Reading) -> Example:
         f"The reference gives its own next token {math.exp(logprobs[index, 0]):.1%}, and the "
         f"host's {100 * math.exp(own[index]):.2g}%."
     )
+    if reading.at:
+        note += f" Logged at {reading.at:%F %T %Z}."
     # The cut could leave too little of a number or an address for it to be recognised.
     shown = mask("".join(tokens))[: len(before) + len(after)]
-    return quote(reading.request.messages, shown[: len(before)] + best, shown, note)
+    return quote(reading.request.messages, shown[: len(before)] + best, shown, note, reading.item)

@@ -65,6 +65,23 @@ def test_a_vendor_gets_its_own_verdict_and_whole_requests_alone(world, audited, 
     assert len(command) > 4000
 
 
+@pytest.fixture
+def thought(world, run):
+    del world.endpoints["reference"]["extra_body"]
+    world.hosts["reference"].change(thinking="optional", thinking_tokens=200)
+    world.add("brief", thinking="optional", thinking_tokens=20)
+    world.audit(methods=["divergence", "checks"], max_context=500)
+    assert run("report", "--candidate", "brief").exit_code == 1
+
+
+def test_a_host_that_thinks_less_is_told_so_and_not_that_it_passed(thought, page):
+    page.goto(Path("modelvouch-brief.html").resolve().as_uri())
+    assert page.inner_text("h1") == "brief failed"
+    assert "digits that add up to" in page.locator(".finding pre").first.inner_text()
+    assert "in all: fail" in page.inner_text(".verdicts")
+    assert "other grounds" in page.inner_text(".part")
+
+
 def test_it_says_when_the_files_hold_your_prompts(world, run):
     prompts = [{"prompt": f"$(touch ran) 'JSON\nJSON\n`touch ran` {n}"} for n in range(60)]
     Path("own.jsonl").write_text("\n".join(map(json.dumps, prompts)), encoding="utf-8")

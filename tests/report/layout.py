@@ -1,7 +1,8 @@
 """Whether a page can be read whole, with no swiping."""
 
 _PAST_THE_EDGE = """() => [...document.querySelectorAll("main *")]
-    .filter(e => e.checkVisibility() && e.getBoundingClientRect().right > innerWidth + 1)
+    .filter(e => e.checkVisibility())
+    .filter(e => (box => box.left < -1 || box.right > innerWidth + 1)(e.getBoundingClientRect()))
     .map(e => e.outerHTML.slice(0, 80))"""
 _A4_PIXELS = 718  # inside margins of 1 cm
 

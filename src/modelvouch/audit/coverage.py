@@ -9,8 +9,9 @@ from modelvouch.audit.results import MethodResult, Untested, Verdict
 
 PRECISION = "precision"
 _GREEDY, _SAMPLED, _SAMPLER = "greedy answers", "sampled answers", "sampler settings"
+_SHARE = "a share of requests"
 _SHOWN_BY = {
-    "divergence": (_GREEDY,),
+    "divergence": (_GREEDY, _SHARE),
     "two-sample": (_SAMPLED,),
     "afl": (_SAMPLED, _SAMPLER),
     "efl": (_SAMPLED, _SAMPLER),
@@ -22,7 +23,7 @@ _EXPECTED = {
     _SAMPLED: _BY_DEFAULT,
     PRECISION: "That takes logprobs from the reference, and a level sharper than same-model.",
     _SAMPLER: "A slightly changed temperature or top-p takes --method afl or efl.",
-    "a share of requests": _BY_DEFAULT,
+    _SHARE: _BY_DEFAULT,
     "answers while thinking": _BY_DEFAULT,
     "answers beside tools": _BY_DEFAULT,
     "answers to long prompts": _BY_DEFAULT,

@@ -23,6 +23,7 @@ from modelvouch.runs.ledger import Ledger
 from modelvouch.runs.records import AttemptOutcome, Halt, Recalled, Record, Sent, Start, Target
 from modelvouch.runs.session import run_blocking
 from modelvouch.wire.chat import ChatRequest
+from modelvouch.wire.failures import FailureKind
 
 _ID_HEADERS = ("x-request-id", "request-id", "x-generation-id")
 _SOURCE_HEADER = "x-modelvouch-source"
@@ -122,10 +123,13 @@ def _start(start: Start, plan: AuditPlan) -> Start:
 
 
 def _anonymous(outcome: AttemptOutcome) -> AttemptOutcome:
-    """Another host's headers and errors can describe the user's account there."""
+    """Another host's headers and errors can describe the user's account there.
+
+    The words of an error are kept only where a method reads them.
+    """
     headers = {name: value for name, value in outcome.headers.items() if name == _SOURCE_HEADER}
     failure = outcome.failure
-    if failure and not failure.is_a_refusal:
+    if failure and not (failure.kind is FailureKind.REFUSED or failure.is_all_thought):
         failure = replace(failure, detail="details withheld")
     return replace(
         outcome, headers=headers, failure=failure, body=None if failure else outcome.body

@@ -15,7 +15,15 @@ from modelvouch.report.rollout_page import HELPERS
 from modelvouch.report.templating import render_page
 from modelvouch.report.text import count, money_total
 from modelvouch.rollout.plan import RolloutPlan
-from modelvouch.rollout.states import RUNNING, STOPPED, TRANSITIONS, Event, Phase, unsettled
+from modelvouch.rollout.states import (
+    RUNNING,
+    STOPPED,
+    TRANSITIONS,
+    Event,
+    Phase,
+    looks_worse,
+    unsettled,
+)
 from modelvouch.rollout.status import Status
 from modelvouch.stats.verdicts import Verdict
 from modelvouch.store.counts import SLOT_SECONDS, WINDOW_SECONDS, Figures, Slot
@@ -126,6 +134,10 @@ def next_step(status: Status, plan: RolloutPlan | None) -> str:
         return "Every gate passes. Read some pairs, then approve."
     if any(not each.samples and "`" in each.waiting_for for each in waiting):
         return "A gate cannot be measured with this config. See what it is waiting for."
+    if stuck := [each.name for each in waiting if "override" in each.waiting_for]:
+        return f"It needs you: waiting will not settle {', '.join(stuck)}. Read the pairs."
+    if worse := [each.name for each in waiting if looks_worse(each)]:
+        return f"{status.candidate} looks worse on {', '.join(worse)}. That is being checked."
     return "It is gathering evidence."
 
 

@@ -33,7 +33,7 @@ _MEANINGS = {
     "errors": "Requests with a failed attempt",
     "fidelity": "How far audits find the candidate from the reference's model",
     "json_replies": "Replies that are not the JSON that was asked for",
-    "judge": "Pairs lost before the judge",
+    "judge": "Pairs in which the judge found a fault on that side alone",
     "language": "Replies in another language than the other side's",
     "latency_p95": "The time within which 95% of replies end",
     "leaks": "Replies with a phone, id or card number that no prompt held",

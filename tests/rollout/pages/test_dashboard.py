@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from playwright.async_api import expect
 
 from tests.gateway.stage import fails, says, until
+from tests.quality.shop import KINDS, WRONG, model
+from tests.quality.test_live import Shop
 from tests.rollout.migration import canary
 
 pytestmark = pytest.mark.browser
@@ -19,6 +21,19 @@ CUT_OFF = """() => [...document.querySelectorAll("main *, #bar *")].filter((each
     const isPast = each.getBoundingClientRect().right > document.documentElement.clientWidth + 1;
     return each.checkVisibility() && (isPast || (clips && each.scrollWidth > each.clientWidth + 1));
 }).map((each) => each.outerHTML.slice(0, 80))"""
+
+
+# The lowest ratio of brightness between any text and the page, as WCAG reckons it.
+LEAST_CONTRAST = """() => {
+    const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3)
+        .map((part) => ((part / 255 + 0.055) / 1.055) ** 2.4)
+        .reduce((sum, part, at) => sum + part * [0.2126, 0.7152, 0.0722][at], 0.05);
+    const paper = light(getComputedStyle(document.body).backgroundColor);
+    return Math.min(...[...document.querySelectorAll("main :not(svg *, mark)")]
+        .filter((each) => each.checkVisibility() && each.textContent.trim())
+        .map((each) => light(getComputedStyle(each).color) / paper)
+        .map((ratio) => Math.max(ratio, 1 / ratio)));
+}"""
 
 
 async def sign_in(tab, token):
@@ -46,7 +61,9 @@ async def fits_a_phone_and_a4(tab):
         await tab.set_viewport_size({"width": width, "height": 800})
         await tab.emulate_media(media=media)
         assert await tab.evaluate(CUT_OFF) == []
-    await tab.emulate_media(media="screen")
+    for theme in ("dark", "light"):
+        await tab.emulate_media(media="screen", color_scheme=theme)
+        assert await tab.evaluate(LEAST_CONTRAST) >= 4.5
 
 
 async def test_it_opens_on_the_gateway_and_a_warning_lasts_as_long_as_its_cause(stage, tab):
@@ -244,3 +261,26 @@ async def test_a_rollback_is_explained_on_the_dashboard_and_in_the_export(stage,
         "stroke-dasharray", "none"
     )
     await fits_a_phone_and_a4(tab)
+
+
+async def test_each_rollout_says_what_to_do_and_a_judges_reasons_are_given(stage, migration, tab):
+    kind, _, wrong = WRONG["cancel"]
+    judged = Shop(migration.named("judged", models=["auto"]))
+    unjudged = judged.migration.named("unjudged", models=["orion"])
+    unjudged.plan["gates"]["judge"] = "off"
+    await judged.open(model(wrong), canary())
+    await unjudged.act("start")
+    await judged.rolled_back(kind, 100)
+    await unjudged.send_within(100, 40, lambda n: KINDS[kind](n) | {"model": "orion"})
+    await visit(tab, stage)
+    await redraw(tab, stage)
+    await expect(tab.locator(".index li")).to_have_text(
+        [re.compile("judged rolled back Find the cause"), re.compile("needs you.*disagreement")]
+    )
+    await expect(tab.locator("#rollout-judged .harm")).to_contain_text(
+        re.compile(r"judge's reasons: a wrong action.*\d+ got a reply that was worse", re.S)
+    )
+    await fits_a_phone_and_a4(tab)
+    await tab.locator("#rollout-unjudged").get_by_role("button", name="Kill").click()
+    await tab.click("#go")
+    await expect(tab.locator(".rollout .phase")).to_have_text(["rolled back", "killed"])

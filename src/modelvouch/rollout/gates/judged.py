@@ -11,7 +11,7 @@ from modelvouch.stats.verdicts import Verdict
 
 _PAIRS_TO_OPEN = 100  # that the judge must have read before a canary takes more traffic
 NO_JUDGE = Trust("`judge` is off")
-_UNREAD = "Its values are the shares of pairs that differ, whoever is right."
+_UNREAD = "For now its figures are just the shares of pairs that differ, whoever is right."
 
 
 def read_judged(

@@ -5,9 +5,9 @@ from random import Random
 import psycopg
 import pytest
 
-from modelvouch.quality.registry import CANARY, SHADOW
+from modelvouch.quality.registry import CANARY, SCREEN, SHADOW
 from modelvouch.report.rollout_page import difference_text, failed_lately, meaning
-from modelvouch.rollout.harm import FAILURE, count_fault, harm_of
+from modelvouch.rollout.harm import FAILURE, count_fault, count_pair, harm_of
 from modelvouch.rollout.states import Reading
 from modelvouch.stats.verdicts import Verdict
 from modelvouch.store.counts import Slot
@@ -37,6 +37,23 @@ def test_bad_replies_are_estimated_with_the_weight_of_each_pair():
             count_fault(slot, "language", is_worse=is_worse, began=1, weight=weight)
     [fault] = harm_of([slot], [Reading(name="language", rolls_back=True)]).faults
     assert (fault.found, fault.checked, fault.estimate) == (50, 60, 50)
+
+
+@pytest.mark.parametrize(
+    ("always_differ", "began", "may_be_earlier"), [(False, 30, False), (True, 50, True)]
+)
+def test_a_judges_first_pair_is_not_taken_for_the_onset(always_differ, began, may_be_earlier):
+    """Half of the replies are wrong from second 30, and the judge reads from second 50."""
+    slots = [Slot(at, "epoch") for at in range(0, 70, 10)]
+    for at in (n / 4 for n in range(4 * 70)):
+        is_wrong = at >= 30 and at % 1 < 0.5
+        values = {f"judge{SCREEN}": (0, is_wrong or always_differ)}
+        values |= {"judge": (0, is_wrong)} if at >= 50 else {}
+        count_pair(slots[int(at // 10)], values, at, 1)
+        slots[int(at // 10)].add("reply")
+    harm = harm_of(slots, [Reading(name="judge", rolls_back=True)])
+    assert (harm.began, harm.may_be_earlier) == (began, may_be_earlier)
+    assert harm.faults[0].estimate == 2 * (70 - began)
 
 
 async def test_each_customer_is_counted_by_what_it_got(stage, migration):

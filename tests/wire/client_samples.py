@@ -58,6 +58,34 @@ REQUESTS = {
         "include": ["reasoning.encrypted_content"],
     },
 }
+_CALL = {"type": "custom_tool_call", "call_id": "c1", "name": "sh", "input": "ls"}
+# No chat request could carry these.
+UNTRANSLATABLE = {
+    "anthropic": {
+        "model": "m",
+        "messages": [
+            {
+                "role": "user",
+                "content": [
+                    {"type": "search_result", "content": [_TEXT]},
+                    {"type": "document", "source": {"type": "content", "content": [_IMAGE]}},
+                    {"type": "compaction", "tool_changes": [{"tool": {"definition": _SEARCH}}]},
+                ],
+            }
+        ],
+    },
+    "responses": {
+        "model": "m",
+        "input": [
+            _CALL,
+            {"type": "shell_call_output", "call_id": "c1", "output": [{"stdout": "a"}]},
+            {"type": "computer_call_output", "output": {"type": "computer_screenshot"}},
+            {"type": "configuration_update", "tools": {"add": [{"type": "mcp"}]}},
+        ],
+        "tools": [{"type": "namespace", "tools": [{"type": "custom", "name": "sh"}]}],
+        "output": [_CALL, {"type": "computer_call", "actions": [{}]}],  # as a reply, it has this
+    },
+}
 WHOLE = {
     "anthropic": REPLIES["anthropic"]
     | {

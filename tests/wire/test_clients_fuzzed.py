@@ -29,7 +29,7 @@ from modelvouch.wire.failures import Broken
 from modelvouch.wire.protocols.registry import CLIENT_PROTOCOLS, PROTOCOLS
 from tests.fuzzing import CUTS, each_mutation, pieces, written
 from tests.gateway.apis.hosts import SERVERS, answer, framed
-from tests.wire.client_samples import EVENTS, REQUESTS, WHOLE
+from tests.wire.client_samples import EVENTS, REQUESTS, UNTRANSLATABLE, WHOLE
 from tests.wire.samples import REPLIES, STREAMS, streamed
 from tests.wire.test_fuzzed import TEXTS, check_failure, damaged, gist, read
 
@@ -65,7 +65,7 @@ def check_request(api, data):
     assert msgspec.json.encode(native.body) == before
 
 
-@given(damaged(REQUESTS, written))
+@given(damaged(REQUESTS, written) | damaged(UNTRANSLATABLE, written))
 def test_any_request_is_refused_or_read_and_left_as_it_was(case):
     check_request(*case)
 
@@ -177,6 +177,9 @@ def test_a_reply_means_the_same_in_every_protocol_whole_streamed_and_filtered(
 def test_no_single_change_breaks_any_of_that(api):
     for each in each_mutation(REQUESTS[api]):
         check_request(api, written(each).encode())
+    for each in each_mutation(UNTRANSLATABLE[api]):
+        check_request(api, written(each).encode())
+        check_whole(api, api, written(each).encode())
     for each in each_mutation(WHOLE[api]):
         check_whole(api, api, written(each).encode())
     for each in each_mutation(STREAMS["openai"]):

@@ -220,4 +220,6 @@ def _customers_text(status: Status, harm: Harm) -> str:
         said.append(f"{about} got a reply that was worse on `{each.gate}`.")
     instead = harm.answered_instead or {status.reference: 0}
     said += [f"{name} answered {n:,} in the candidate's place." for name, n in instead.items()]
+    if sum(instead.values()) > sum(harm.failures.values()):
+        said.append("That includes requests that were kept from it, or taken back at the stop.")
     return " ".join(said + [f"A retry saved {harm.retried:,}."] * bool(harm.retried))

@@ -30,7 +30,7 @@ class Harm(msgspec.Struct, frozen=True, kw_only=True):
     """The counts are from `since` to the stop, and all but the first three are of customers."""
 
     began: float | None  # None if no request showed the fault
-    may_be_earlier: bool  # than the counts that were read
+    may_be_earlier: bool  # than the counts that were read, or than its gate's first check
     since: float
     failures: dict[str, int]  # of the candidate, by HTTP status or cause
     faults: list[Fault]
@@ -56,7 +56,7 @@ def count_pair(
     slot: Slot, values: Mapping[str, tuple[float, float]], began: float, weight: float
 ) -> None:
     for name, (reference, candidate) in values.items():
-        if name not in (*_ON_FAILURES, "cost", "leaks") and not name.endswith(SCREEN):
+        if name not in (*_ON_FAILURES, "cost", "leaks"):
             count_fault(slot, name, is_worse=candidate > reference, began=began, weight=weight)
 
 
@@ -70,9 +70,11 @@ def harm_of(slots: Sequence[Slot], gates: list[Reading]) -> Harm:
     names = dict.fromkeys(
         FAILURE if each in _ON_FAILURES else each for each in blamed or ["errors"]
     )
-    onsets = filter(None, (_onset(slots, name) for name in names))
+    onsets = filter(None, (_earliest_onset(slots, name) for name in names))
     began, since, is_change = min(onsets, default=(None, slots[0].at, True))
     sums = totals(each for each in slots if each.at >= since)
+    before = [each for each in slots if each.at < since]
+    was_unchecked = bool(before) and not names.keys() & totals(before)["checked"]
 
     def counts(kind: str) -> dict[str, int]:
         ranked = sorted(sums[kind].items(), key=lambda each: -each[1])
@@ -94,7 +96,7 @@ def harm_of(slots: Sequence[Slot], gates: list[Reading]) -> Harm:
     ]
     return Harm(
         began=began,
-        may_be_earlier=not is_change and len(slots) == _MOST_SLOTS,
+        may_be_earlier=not is_change and (was_unchecked or len(slots) == _MOST_SLOTS),
         since=since,
         failures=counts("failure"),
         faults=faults,
@@ -105,6 +107,12 @@ def harm_of(slots: Sequence[Slot], gates: list[Reading]) -> Harm:
         retried=customers.get("retried", 0),
         answered_instead=counts("instead"),
     )
+
+
+def _earliest_onset(slots: Sequence[Slot], name: str) -> tuple[float, float, bool] | None:
+    """A judge starts late and may read little, so the time when pairs began to differ counts."""
+    onset, differing = _onset(slots, name), _onset(slots, name + SCREEN)
+    return min(onset, differing) if onset and differing and differing[2] else onset
 
 
 def _onset(slots: Iterable[Slot], name: str) -> tuple[float, float, bool] | None:

@@ -130,8 +130,8 @@ def _part(block: Body, made: Translation, parameter: str) -> Body:
         case {"type": "search_result" | "compaction", "content": content} | {
             "source": {"type": "content", "content": content}
         }:  # It cannot be sent, but gates and judges must read it.
-            text = content_of(_parts(content, made, parameter), "\n")
-            return {"type": "text", "text": text} if isinstance(text, str) else stand_in
+            said = content_of(_parts(content, made, parameter), "\n")
+            return {"type": "text", "text": said} if isinstance(said, str) else stand_in
     return stand_in
 
 

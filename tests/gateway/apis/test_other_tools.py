@@ -174,6 +174,7 @@ async def test_the_guard_reads_a_users_own_keys_whatever_they_are_called(stage):
         {"type": "tool_search_call", "arguments": own},
     ]
     tool = {"type": "function", "name": "f", "parameters": CITY | {"examples": [own]}}
-    await ask(stage, "responses", items, tools=[tool], client_metadata=own)
+    others = {"client_metadata": own, "customer": {"name": own["name"]}}
+    await ask(stage, "responses", items, tools=[tool], **others)
     await stage.send("POST", "/v1/rerank", json={"query": "Who?", "documents": [own]})
-    assert [each.data.count(b"[EMAIL_1]") for each in stage.asked["orion"]] == [20, 4]
+    assert [each.data.count(b"[EMAIL_1]") for each in stage.asked["orion"]] == [21, 4]

@@ -8,7 +8,7 @@ import msgspec
 from modelvouch.wire.chat import Body
 
 _OPAQUE = frozenset(
-    {"type", "object", "role", "model", "name", "namespace", "status", "phase", "stop_reason"}
+    {"type", "object", "role", "model", "namespace", "status", "phase", "stop_reason"}
     | {"id", "call_id", "tool_use_id", "item_id", "previous_response_id", "approval_request_id"}
     | {"file_id", "file_ids", "vector_store_ids", "container", "container_id", "conversation"}
     | {"signature", "encrypted_content", "encrypted_index", "encrypted_stdout", "obfuscation"}
@@ -30,8 +30,8 @@ FREE_FORM = frozenset({"metadata", "input_schema", "parameters", "schema", "outp
 
 def is_opaque(node: Body, key: str) -> bool:
     """Ids, media and signatures, which mean nothing once they are changed."""
-    if key == "name" and "role" in node:  # a person's, and not a tool's
-        return False
+    if key == "name":  # a tool's, and not a person's
+        return "role" not in node and ("type" in node or "input_schema" in node)
     return key in _OPAQUE or key == _OPAQUE_BY_TYPE.get(str(node.get("type")))
 
 

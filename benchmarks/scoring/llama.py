@@ -13,7 +13,7 @@ from benchmarks.engine.server import OTHER_ARGS, llama_server
 from benchmarks.scoring.pools import FOLDER
 from benchmarks.scoring.prompts import chinese, conversation, english
 
-_SLOTS = 16
+_SLOTS = 120  # Only a large batch goes to the fast routines.
 _SCHEMA = {
     "type": "object",
     "properties": {"title": {"type": "string", "maxLength": 30}, "pages": {"type": "integer"}},

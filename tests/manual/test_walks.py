@@ -25,6 +25,7 @@ def reader(tmp_path):
         ("migration", ["scratch/migration/rollout-export/report.html"]),
         ("anthropic", ["app.log"]),
         ("tutorial", ["report.html"]),
+        ("log-audit", ["shifty.html"]),
         ("choosing-a-host", ["hosts.csv", "south.html"]),
         ("ci", ["audit.html", "audit.json"]),
     ],
@@ -49,7 +50,8 @@ def test_the_quick_start_does_what_it_shows(reader, tmp_path):
         reader.run(f"modelvouch simulate --port {port} --host {host} &")
         reader.replacements[f"https://api.example.{domain}"] = f"http://127.0.0.1:{port}"
     reader.follow("README.md", leave_out=RUN_ELSEWHERE, exact_numbers=True)
-    assert all((tmp_path / name).stat().st_size for name in ("modelvouch-demo.html", "report.html"))
+    pages = ("modelvouch-demo.html", "modelvouch-demo-log.html", "report.html")
+    assert all((tmp_path / name).stat().st_size for name in pages)
 
 
 def test_the_chinese_quick_start_has_the_same_commands_and_output():

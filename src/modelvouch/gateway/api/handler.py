@@ -31,7 +31,7 @@ from modelvouch.gateway.proxy.proxy import ActiveConfig, Proxy
 from modelvouch.gateway.proxy.sinks import ClientDisconnected, ReplyBuffer, Sink, TeeSink
 from modelvouch.gateway.proxy.stored_replies import make_sample
 from modelvouch.gateway.rollouts.registry import Rollouts
-from modelvouch.gateway.rollouts.split import RoutingDecision
+from modelvouch.gateway.rollouts.sides.split import RoutingDecision
 from modelvouch.guard.pins import may_hold_notes
 from modelvouch.store.replies import ReplySample
 from modelvouch.telemetry.logs import log, log_bug

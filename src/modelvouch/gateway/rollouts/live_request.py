@@ -15,7 +15,7 @@ from modelvouch.gateway.rollouts.mirror import Mirror, read
 from modelvouch.gateway.rollouts.misses import Misses
 from modelvouch.gateway.rollouts.observe import Leg, LegResult
 from modelvouch.gateway.rollouts.pairing import MirroredRequest
-from modelvouch.gateway.rollouts.split import RoutingDecision
+from modelvouch.gateway.rollouts.sides.split import RoutingDecision
 from modelvouch.rollout.gates.decide import gates_in_force
 from modelvouch.rollout.harm import FAILURE, count_fault
 from modelvouch.rollout.observations import Tally

@@ -9,11 +9,12 @@ from modelvouch.gateway.proxy.dispatch import RouteCheck
 from modelvouch.gateway.proxy.proxy import ActiveConfig, Proxy
 from modelvouch.gateway.proxy.sinks import TeeSink
 from modelvouch.gateway.proxy.upstream import Upstream
-from modelvouch.gateway.rollouts.assignments import Assignments
-from modelvouch.gateway.rollouts.chaining import Chaining
 from modelvouch.gateway.rollouts.live_request import LiveObserver
 from modelvouch.gateway.rollouts.runtime import Job, RolloutRuntime
-from modelvouch.gateway.rollouts.split import RoutingDecision, Steering
+from modelvouch.gateway.rollouts.sides.assignments import Assignments
+from modelvouch.gateway.rollouts.sides.chaining import Chaining
+from modelvouch.gateway.rollouts.sides.split import RoutingDecision
+from modelvouch.gateway.rollouts.sides.steering import Steering
 from modelvouch.rollout.plan import RolloutPlan
 from modelvouch.rollout.repository import read_standings
 from modelvouch.store.database import Database

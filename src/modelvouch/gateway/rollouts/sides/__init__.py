@@ -1,0 +1,1 @@
+"""Which side of a rollout a request is on."""

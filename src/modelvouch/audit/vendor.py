@@ -49,7 +49,7 @@ class Attempt:
             opening = opening.partition("data:")[2].partition("\n")[0]
         try:
             reply = msgspec.json.decode(opening, type=_Named)
-            ids.append(reply.id or (reply.message and reply.message.id))
+            ids.append(reply.id or (reply.message or reply).id)
         except (ValueError, RecursionError):
             pass
         return list(dict.fromkeys(filter(None, ids)))

@@ -16,7 +16,8 @@ _UNKNOWN = "FILL_IN"  # Evidence holds only digests of these values.
 
 def curl(target: Target, body: Body) -> str:
     """The key is read from `API_KEY`. Nothing else in it is expanded by a shell."""
-    protocol, profile = PROTOCOLS[target.protocol], PROFILES.get(target.profile)
+    protocol = PROTOCOLS[target.protocol]
+    profile = next((each for name, each in PROFILES.items() if name == target.profile), None)
     base, keyed = URL(target.base_url), protocol.headers(_KEY)
     path = profile.root_path if profile and profile.root_path and base.path == "/" else base.path
     url = base.with_path(protocol.chat_path(path)).with_query(dict.fromkeys(target.query, _UNKNOWN))

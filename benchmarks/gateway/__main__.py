@@ -70,7 +70,8 @@ def streamed_replies(names: list[str], seconds: int) -> None:
         with proxies.static(WHOLE_STREAM, "text/event-stream") as host, start(host.url) as proxy:
             rate = chunks_a_second(proxy, seconds)
         added, cost, megabytes = uvloop.run(streams.measure(start, crowd=name != "litellm"))
-        return [name, f"{rate:,.0f}", f"{cost:.0f}", f"{added:.2f}", f"{megabytes or 0:.0f}"]
+        held = f"{megabytes:.0f}" if megabytes else ""
+        return [name, f"{rate:,.0f}" if rate else "none ended", f"{cost:.0f}", f"{added:.2f}", held]
 
     columns = ["Chunks a second", "µs a paced chunk", "Ms added to the first"]
     print_table(["Proxy", *columns, f"MB with {OPEN_STREAMS:,} open"], map(row, names))

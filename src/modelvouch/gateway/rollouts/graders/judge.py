@@ -6,6 +6,7 @@ alone were always counted they would dilute the others.
 
 from collections import Counter
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 
 from modelvouch.config.rollout import DAY
@@ -58,9 +59,10 @@ class LiveJudge:
 
     @property
     def _trust(self) -> Trust:
-        """Every pair asks, and it changes only with the standing."""
-        if not self._proved or self._proved[0] is not self._state.standing.proof:
-            self._proved = self._state.standing.proof, self._state.standing.proof.trust
+        """Every pair asks, and it seldom changes. A proof can grow in place."""
+        proof = self._state.standing.proof
+        if not self._proved or self._proved[0] != proof:
+            self._proved = deepcopy(proof), proof.trust
         return self._proved[1]
 
     async def review(

@@ -132,7 +132,7 @@ def whole_gains(choices: Choices, sampler: Sampler) -> Gains:
         rest = np.maximum(0, 1 - listed.sum(axis=1))
         rest *= np.exp(last * (power - 1) - logprobs[:, 0] * power)
     chances = _normalised(np.column_stack([weights, rest]))
-    if sampler.top_p is not None:
+    if sampler.top_p is not None and power >= 1:  # Or the cut may lie beyond all that is listed.
         # Engines differ in whether they cut before the temperature or after it.
         before = np.minimum(_mass_before(chances), _mass_before(np.column_stack([listed, rest])))
         chances = _normalised(chances * (before < sampler.top_p + _EDGE / 2))

@@ -14,7 +14,7 @@ from modelvouch.audit.plan import A_LOG, LOGGED_AT
 from modelvouch.datasets.files import Dataset, skipped_rows
 from modelvouch.errors import InputError
 from modelvouch.guard.detection import Detector
-from modelvouch.guard.redaction import Redaction
+from modelvouch.guard.redaction import holds_personal_data
 from modelvouch.runs.asking import Stopped
 from modelvouch.runs.backends import own_target, recalled
 from modelvouch.runs.records import Recalled
@@ -101,21 +101,22 @@ def sample_traffic(rows: Iterable[Served], seed: int, most: int, guard: Detector
     models, hosts = Counter(host for host, _ in samples), {}
     for (host, model), sample in sorted(samples.items()):
         drawn = sample.replies()
-        kept = [each for each in drawn if not (guard and holds_personal_data(each, guard))]
+        kept = [each for each in drawn if not (guard and _is_private(each, guard))]
         sample.skipped += {"they hold personal data": len(drawn) - len(kept)}
         name = "/".join(filter(None, [host, model])) if models[host] > 1 else host
         hosts[name or _UNNAMED] = LoggedHost(kept, model, sample.skipped)
     return Traffic(hosts=hosts, rows=count, digest=digest.hexdigest()[:16])
 
 
-def holds_personal_data(served: Served, detector: Detector) -> bool:
+def _is_private(served: Served, detector: Detector) -> bool:
     """A reply to redacted text is another reply, so such traffic cannot be scored elsewhere."""
     request = served.request
-    body = {
+    body = request.parameters | {
         "messages": [*request.messages, as_message(written_of(served.reply, None))],
         "tools": [{"type": "function", "function": each} for each in request.tools],
+        "stop": request.stop,
     }
-    return bool(Redaction(detector).body(body) != body)
+    return holds_personal_data(body, detector)
 
 
 def read_traffic(path: Path, seed: int, most: int, guard: Detector | None) -> tuple[Traffic, str]:

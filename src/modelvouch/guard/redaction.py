@@ -248,6 +248,13 @@ class Redaction:
         return name
 
 
+def holds_personal_data(body: Body, detector: Detector) -> bool:
+    """In any field, signed thinking included."""
+    redaction = Redaction(detector, one_way=True)
+    redaction.body(body)
+    return bool(redaction.values)
+
+
 def restore_reply(reply: Reply, values: Mapping[str, str], *, is_json: bool) -> Reply:
     """`values` are by placeholder."""
     calls = (

@@ -199,8 +199,18 @@ def test_a_reference_that_cannot_score_gives_no_verdict(desk):
 def test_what_the_guard_would_redact_never_reaches_the_reference(desk):
     desk.config["guard"] = {"pii": "redact"}
     private = rows(3, temperature=0, seed=1, prompt="Write to ann.lee@example.org about {}")
-    found = desk.judge(rows(3, temperature=0), private)
-    assert found.methods["score"].details["skipped"] == {"they hold personal data": 3}
+    address = "ann.lee@example.org"
+    [signed] = rows(1, temperature=0, seed=2)
+    blocks = [{"type": "thinking", "thinking": f"Ask {address}.", "signature": "c2ln"}]
+    signed["request"]["messages"].insert(0, {"role": "assistant", "thinking_blocks": blocks})
+    found = desk.judge(
+        rows(3, temperature=0),
+        private,
+        [signed],
+        rows(1, seed=3, stop=[address]),
+        rows(1, seed=4, chat_template_kwargs={"reader": address}),
+    )
+    assert found.methods["score"].details["skipped"] == {"they hold personal data": 6}
     assert "ann.lee" not in str([each.body for each in desk.server.requests])
     assert "ann.lee" not in desk.evidence.read_text()
 

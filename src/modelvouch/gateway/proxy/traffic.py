@@ -13,7 +13,7 @@ from modelvouch.gateway.proxy.config import ProxySetup
 from modelvouch.gateway.proxy.offloading import run_sized
 from modelvouch.gateway.proxy.rewrite import adapt
 from modelvouch.gateway.proxy.sinks import ReplyBuffer
-from modelvouch.guard.redaction import Redaction
+from modelvouch.guard.redaction import holds_personal_data
 from modelvouch.store.recording import Recorder
 from modelvouch.store.replies import Vault
 from modelvouch.store.traffic import SealedTraffic, TrafficSample
@@ -76,9 +76,8 @@ def _sample(
         return None
     said = Written(text=reply.text, reasoning=reply.reasoning, tool_calls=reply.tool_calls)
     whole = body | {"messages": [*body["messages"], as_message(said)]}
-    redaction, text = Redaction(setup.policy.detector), msgspec.json.encode(whole).decode()
-    redaction.body(whole)
-    if redaction.values or setup.mask(text) != text:
+    text = msgspec.json.encode(whole).decode()
+    if holds_personal_data(whole, setup.policy.detector) or setup.mask(text) != text:
         return None
     if not attempt.estimated:
         usage = Usage(

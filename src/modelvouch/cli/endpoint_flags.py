@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from yarl import URL
 
 from modelvouch.config.documents import validate
 from modelvouch.config.environment import Environment
-from modelvouch.config.loading import Config, find_state_dir, load_config
+from modelvouch.config.loading import DEFAULT_PATH, Config, load_config
 from modelvouch.config.settings import Endpoint
 from modelvouch.errors import InputError
 
@@ -54,13 +54,16 @@ def config_from_flags(
     model = [*reference.models, ""][0]
     trusted = dict(zip(["reference"], _endpoints(reference, model), strict=False))
     others = _endpoints(candidates, model)
-    return load_config(
+    file = load_config(config or (DEFAULT_PATH if DEFAULT_PATH.exists() else {}))
+    given = load_config(
         {
-            "state_dir": str(find_state_dir(config)),
+            "state_dir": str(file.state_dir),
             "endpoints": trusted | dict(zip(_names(others), others, strict=True)),
             "audit": {"reference": "reference"} if trusted else {},
         }
     )
+    # Naming a host by flag must not send it what the file says to redact.
+    return replace(given, settings=given.settings.model_copy(update={"guard": file.settings.guard}))
 
 
 def _check(flags: Flags) -> None:

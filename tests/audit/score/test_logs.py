@@ -246,3 +246,12 @@ def test_options_that_do_not_fit_a_log_are_refused(desk, options, problem):
 def test_a_file_of_prompts_is_no_log(desk):
     with pytest.raises(InputError, match="no reply to audit"):
         desk.audit([{"prompt": "Hello", "expected": None}])
+
+
+def test_a_reference_named_by_flags_is_still_under_the_files_guard(desk, run):
+    (desk.folder / "modelvouch.yaml").write_text("guard: {pii: redact}")
+    desk.write(rows(1), rows(1, prompt="Write to ann.lee@example.org about {}"))
+    flags = f"--reference-url {desk.server.base_url} --reference-model truth"
+    run("audit", "--traffic", str(desk.log), *flags.split())
+    sent = str([each.body for each in desk.server.requests])
+    assert ("Ticket" in sent, "ann.lee" in sent) == (True, False)

@@ -128,8 +128,14 @@ def read_traffic(path: Path, seed: int, most: int, guard: Detector | None) -> tu
             if not ((logged := turn.logged) and (reply := logged.reply)):
                 unanswered["holding no reply"] += 1
                 continue
-            host = reply.served_by or logged.host
+            if logged.is_cached:
+                unanswered["replayed from a cache"] += 1
+                continue
+            # A reply's word on who served it must not put it among another host's.
+            host = "/".join(filter(None, [logged.host, reply.served_by]))
             request = request_from(turn.body, reserved_tokens=1)
+            if logged.is_temperature_guessed:
+                request = msgspec.structs.replace(request, temperature=None)
             yield Served(host, logged.model, request, reply, logged.at, logged.lost)
 
     traffic = sample_traffic(rows(), seed, most, guard)

@@ -8,7 +8,7 @@ from modelvouch.wire.chat import ChatRequest, Reply, Written
 
 _PENALTIES = {"presence_penalty": 0, "frequency_penalty": 0, "repetition_penalty": 1}
 # Fields that a log's reader does not carry over, and that change no token.
-_HARMLESS = frozenset({"n", "truncation", "cache_prompt", "provider", "usage", "cache_control"})
+_HARMLESS = frozenset({"truncation", "cache_prompt", "provider", "usage", "cache_control"})
 _BENDING = ("prediction", "enable_search", "thinking_budget", "functions", "logit_bias")
 
 

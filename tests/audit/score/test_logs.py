@@ -10,6 +10,7 @@ from modelvouch.audit.options import AuditOptions
 from modelvouch.audit.prepare import prepare
 from modelvouch.audit.run import rebuild
 from modelvouch.audit.vendor import vendor_copy
+from modelvouch.audit.traffic import read_traffic
 from modelvouch.config.loading import load_config
 from modelvouch.errors import InputError
 from modelvouch.report.page import audit_page
@@ -255,3 +256,35 @@ def test_a_reference_named_by_flags_is_still_under_the_files_guard(desk, run):
     run("audit", "--traffic", str(desk.log), *flags.split())
     sent = str([each.body for each in desk.server.requests])
     assert ("Ticket" in sent, "ann.lee" in sent) == (True, False)
+
+
+def drawn(desk, *parts):
+    desk.write(*parts)
+    hosts = read_traffic(desk.log, 1, 100, None)[0].hosts
+    return {name: [each.request for each in host.replies] for name, host in hosts.items()}
+
+
+def test_a_reply_cannot_put_itself_among_another_hosts(desk):
+    served = {"provider": "a.example"}
+    posing = [e | {"response": e["response"] | served} for e in rows(2, host="b.example", seed=1)]
+    found = drawn(desk, rows(1), posing)
+    assert {name: len(each) for name, each in found.items()} == {
+        "a.example": 1,
+        "b.example/a.example": 2,
+    }
+
+
+def test_a_proxys_cache_and_a_request_for_several_choices_are_no_evidence(desk):
+    [row] = rows(1)
+    payload = {"call_type": "completion", "startTime": 1, "response": row["response"]}
+    cached = payload | {"messages": row["request"]["messages"], "cache_hit": True}
+    several = row | {"request": row["request"] | {"n": 2}}
+    assert drawn(desk, [cached, several]) == {"a.example": []}
+
+
+@pytest.mark.parametrize(("logged", "read"), [(1, None), (0.7, 0.7)])
+def test_the_temperature_that_langfuse_fills_in_was_not_asked_for(desk, logged, read):
+    settings = {"temperature": logged, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
+    row = {"traceId": "t", "startTime": 1, "type": "GENERATION", "modelParameters": settings}
+    row |= {"input": [{"role": "user", "content": "Hello"}], "output": "Hi"}
+    assert [each.temperature for each in drawn(desk, [row])["log"]] == [read]

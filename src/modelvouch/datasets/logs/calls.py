@@ -39,6 +39,8 @@ class Logged(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     at: datetime | None = None
     seconds: float | None = None
     lost: tuple[str, ...] = ()  # fields of the request that cannot be sent again
+    is_cached: bool = False  # a proxy replayed the reply, which any of its hosts may have written
+    is_temperature_guessed: bool = False  # the logger writes the same for a request with none
 
 
 class LoggedCall(NamedTuple):

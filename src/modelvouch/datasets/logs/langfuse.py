@@ -44,6 +44,8 @@ def read_observation(written: Body) -> LoggedCall:
         at=start,
         seconds=seconds_between(start, moment(row.get("endtime"))),
         lost=lost,
+        is_temperature_guessed=body.get("temperature") == 1
+        and _FILLED_IN.keys() <= settings.keys(),
     )
     return LoggedCall(body, logged, first_text(row.get("id")), first_text(row.get("sessionid")))
 

@@ -41,6 +41,7 @@ def read_payload(row: Body) -> LoggedCall:
         at=start,
         seconds=None if row.get("cache_hit") else seconds_between(start, end),
         lost=lost,
+        is_cached=bool(row.get("cache_hit")),
     )
     # By default `trace_id` holds the caller's session, or else a UUID that is new for each call.
     trace = "" if _UUID.fullmatch(trace := first_text(row.get("trace_id"))) else trace

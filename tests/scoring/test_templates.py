@@ -107,6 +107,7 @@ def test_a_prompt_keeps_its_date_its_effort_and_the_thinking_that_a_later_turn_w
     found = rebuilt(CHANNELS, written, LOOP, reasoning_effort="low")
     assert found.prompt.startswith("2025-01-02 low")
     assert "Earlier." in found.prompt
+    assert rebuilt(CHANNELS, written, LOOP, reasoning={"effort": "low"}) == found
     assert found.reply == "<ponder>Hm.<end><assistant><say>No.<end>"
 
 
@@ -117,6 +118,8 @@ def test_a_prompt_keeps_its_date_its_effort_and_the_thinking_that_a_later_turn_w
         (KEEPS, THOUGHT, {"enable_thinking": False}),
         (DROPS.replace("<think>\n", ""), THOUGHT, {}),
         (DROPS.replace(TOOLS, ""), THOUGHT, {}),
+        (DROPS.replace(TOOLS, ""), CALLED, {}),
+        (KEEPS, THOUGHT, {"reasoning": {"enabled": False}}),
         ("{{ tools }}{{ raise_exception('No') }}", THOUGHT, {}),
     ],
 )

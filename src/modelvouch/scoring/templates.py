@@ -35,17 +35,27 @@ def asked_to_think(request: ChatRequest) -> bool | None:
                     return value
                 case {"type": kind}:
                     return bool(kind != "disabled")
-    return False if given.get("reasoning_effort") == "none" else None
+    match given.get("reasoning"):
+        case {"enabled": bool(is_on)}:
+            return is_on
+    return False if effort_in(request).get("reasoning_effort") == "none" else None
+
+
+def effort_in(request: ChatRequest) -> Body:
+    """Under the name that templates and servers know. OpenRouter has another."""
+    match request.parameters:
+        case {"reasoning_effort": effort} | {"reasoning": {"effort": effort}}:
+            return {"reasoning_effort": effort}
+    return {}
 
 
 def switches_for(request: ChatRequest, written: Written) -> Body:
     """The template's variables. Where the host decided whether to think, its reply shows how."""
     given, asked = request.parameters, asked_to_think(request)
     switches = given.get("chat_template_kwargs")
-    effort = {"reasoning_effort": given["reasoning_effort"]} if "reasoning_effort" in given else {}
     thinks = bool(written.reasoning) if asked is None else asked
     own = switches if isinstance(switches, dict) else {}
-    return dict.fromkeys(_SWITCHES, thinks) | effort | own
+    return dict.fromkeys(_SWITCHES, thinks) | effort_in(request) | own
 
 
 def rebuild(template: Counter, request: ChatRequest) -> Rebuilt:
@@ -67,7 +77,7 @@ def rebuild(template: Counter, request: ChatRequest) -> Rebuilt:
             raise Unscorable("the chat template refuses them")
         return text
 
-    if tools and "tools" not in template.template and not written.tool_calls:
+    if tools and "tools" not in template.template:
         raise Unscorable("the chat template has no place for tools")
     prompt = render(list(map(_with_thinking, request.messages)), is_prompt=True)
     head, usual_opening = _split_opening(render(saying("?"), is_prompt=True))

@@ -13,6 +13,7 @@ from modelvouch.audit.methods.score.readings import Reader, Reading
 from modelvouch.audit.methods.score.trial import Rules, Trial
 from modelvouch.runs.asking import Stopped, together
 from modelvouch.scoring.servers import Way
+from modelvouch.scoring.templates import effort_in
 from modelvouch.scoring.traffic import written_of
 from modelvouch.wire.chat import Reply
 
@@ -37,9 +38,8 @@ async def check_reference(
             max_tokens=most,
             unlimited=False,
             tentative=True,
-            parameters={
-                k: v for k, v in accused.request.parameters.items() if k != "stream_options"
-            },
+            parameters=effort_in(accused.request)
+            | {k: v for k, v in accused.request.parameters.items() if k != "stream_options"},
         )
         exchange = await audit.asker.ask(reference, f"score/own/{name}/{number}", request)
         scores = await scores_for(audit, way, f"score/of/own/{name}/{number}", exchange)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from modelvouch.audit.methods.score.readings import Reader
 from modelvouch.endpoints.counting import Counter
 from modelvouch.scoring.templates import Unscorable, rebuild
 from modelvouch.scoring.traffic import written_of
@@ -148,12 +149,12 @@ def test_a_reply_is_found_though_tokens_garble_characters_and_lose_spaces(text):
     assert locate([("text", "鬱鬱")], "<user>龍?<assistant>") is None
 
 
-def scores(texts, written, *, unlikely=(), rival="x", **fields):
+def scores(texts, written, *, unlikely=(), rival="x", prompt="?", **fields):
     def token(text):
         own = Token(text, b"", -9.0 if text in unlikely else -0.1)
         return Token(text, b"", own.logprob, (own, Token(rival, b"", -3.0)))
 
-    request = ChatRequest(messages=saying("?"), max_tokens=1, written=written, **fields)
+    request = ChatRequest(messages=saying(prompt), max_tokens=1, written=written, **fields)
     body = condensed(request, Reply(text="", scored_prompt=tuple(map(token, texts))))
     return read_reply("openai", 200, body).scores
 
@@ -171,3 +172,26 @@ def test_nothing_is_judged_after_a_part_of_the_template_that_the_model_would_not
     written = Written(reasoning="Hm.", text="It is")
     assert scores(texts, written).parts == ["", "thinking", "", "", "text"]
     assert scores(texts, written, unlikely=["<gap>"]).parts == ["", "thinking", "", "", ""]
+
+
+@pytest.mark.parametrize(("word", "tokens"), [(" rain", [" rain"]), ("鬱", ["\ufffd", ""])])
+def test_a_prompt_that_the_server_shortened_gives_no_scores(word, tokens):
+    def read(words):
+        return scores([*tokens * words, "It", " is"], Written(text="It is"), prompt=word * 200)
+
+    assert read(200)
+    assert not read(60)
+
+
+def test_a_reply_from_another_day_than_the_template_gives_is_in_doubt():
+    now, past = datetime.now(UTC), datetime(2025, 1, 2, tzinfo=UTC)
+
+    def is_in_doubt(at, prompt="?", *, is_log=True):
+        texts = ["Date: ", f"{now:%d %b %Y}", "<assistant>", "It", " is"]
+        found = scores(texts, Written(text="It is", at=at), prompt=prompt)
+        request = ChatRequest(messages=saying(prompt), max_tokens=1)
+        return bool(Reader(is_log=is_log).read(request, Reply(text="It is"), at, found).doubt)
+
+    assert [is_in_doubt(each) for each in (past, None, now)] == [True, True, False]
+    assert not is_in_doubt(None, is_log=False)
+    assert not is_in_doubt(past, f"Date: {now:%d %b %Y}")

@@ -19,6 +19,7 @@ from modelvouch.runs.records import Recalled
 from modelvouch.scoring.templates import Unscorable, rebuild
 from modelvouch.wire.chat import ChatRequest, Reply, Scores, Token
 from modelvouch.wire.failures import Failure, FailureKind
+from modelvouch.wire.scored_prompts import date_told
 from modelvouch.wire.scores import MOST_ALTERNATIVES, Span, body_of, locate, pieces, scores_of
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class _Job:
     reply: list[int]
     starts: list[int]
     spans: list[Span]
+    date: str
 
     def __len__(self) -> int:
         return len(self.prompt) + len(self.reply)
@@ -99,7 +101,8 @@ class LocalWeights:
         ]
         if not (read and kept):
             raise Unscorable("the chat template leaves out a part of them")
-        return _Job(request, read, [each[0] for each in kept], [each[1] for each in kept], spans)
+        tokens, starts = [each[0] for each in kept], [each[1] for each in kept]
+        return _Job(request, read, tokens, starts, spans, date_told(request, prompt))
 
     async def _work(self) -> None:
         try:
@@ -163,7 +166,7 @@ class LocalWeights:
             prompt_tokens=(len(job.prompt), len(job.prompt)),
             width=MOST_ALTERNATIVES,
         )
-        return replace(scores, can_think="think" in self._template.template)
+        return replace(scores, can_think="think" in self._template.template, date=job.date)
 
     def _spelling(self, token: int) -> str:
         text: str = self._tokenizer.decode([token])

@@ -116,6 +116,7 @@ class Scores(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     odd_opening: bool = False  # the reference would not have begun a reply as it was rebuilt
     can_think: bool = False  # as far as the chat template shows
+    date: str = ""  # that the chat template told the model
 
     def __post_init__(self) -> None:
         count, columns = len(self.tokens), (self.best, self.in_reply, self.in_context, self.parts)

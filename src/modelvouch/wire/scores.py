@@ -17,6 +17,7 @@ from typing import NamedTuple
 import msgspec
 
 from modelvouch.wire.chat import Body, ChatRequest, Reply, Scores, Token, Written, as_message
+from modelvouch.wire.scored_prompts import date_told, is_cut
 
 THINKING, TEXT, ARGUMENTS = "thinking", "text", "arguments"
 MOST_ALTERNATIVES = 20
@@ -170,16 +171,18 @@ def condensed(request: ChatRequest, reply: Reply) -> str:
         width = median_low(len(each.alternatives) for each in tokens[first:])
         read = first + bool(reply.scored_prompt)  # Its first token has no score, and is not listed.
         opening = 0 if wanted[0][0] == TEXT else _MOST_OPENING_TOKENS
-        if width >= 2:
+        prompt = [each.text for each in tokens[:first]]
+        if width >= 2 and not is_cut(request, prompt):
             scores = scores_of(
                 request,
                 tokens[first:],
                 starts[first:-1],
                 spans,
-                before={each.text for each in tokens[:first]},
+                before=set(prompt),
                 prompt_tokens=(read - opening, read),
                 width=min(width, MOST_ALTERNATIVES),
             )
+            scores = msgspec.structs.replace(scores, date=date_told(request, "".join(prompt)))
     return body_of(Reply(text="", model=reply.model, usage=reply.usage, scores=scores))
 
 

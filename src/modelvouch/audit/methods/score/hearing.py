@@ -18,7 +18,7 @@ from modelvouch.wire.chat import ChatRequest, Reply, Scores, saying
 from modelvouch.wire.failures import Failure, FailureKind
 
 ANSWER_TOKENS = 128
-_NOT_FOUND = "the reference's chat template drops a part of them, such as their thinking"
+_NOT_FOUND = "the reference drops a part of them, such as their thinking or some of a long prompt"
 _ANY_REQUEST = ChatRequest(messages=saying(""), max_tokens=1)  # A log has its own.
 
 
@@ -77,7 +77,7 @@ class Hearing:
     asked: int = 0
 
     def __post_init__(self) -> None:
-        self._reader = Reader(design_of(self.audit).temperature)
+        self._reader = Reader(design_of(self.audit).temperature, is_log=not self.subject)
 
     @classmethod
     async def open(cls, audit: MethodContext, name: str, way: Way) -> "Hearing":

@@ -25,6 +25,7 @@ from modelvouch.wire.chat import ChatRequest, Reply, Scores
 _CONTEXT_TOKENS, _LOOK_AHEAD = 4, 8
 _UNSHOWN_SHARE, _UNSHOWN_TOKENS = 0.15, 12  # that a host may count beyond a reply's text
 _NEAR_TIE_TEMPERATURE = 0.3
+_OTHER_DATE = "the chat template gives the date, and the log does not show that day"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -89,6 +90,7 @@ class Reader:
     """
 
     temperature: float | None = None  # the host's default, if it is known
+    is_log: bool = False  # so its replies need not be today's
     _met: set[tuple[str, ...]] = field(default_factory=set)
 
     def read(
@@ -111,6 +113,7 @@ class Reader:
             if part and place >= unsure_until and choice not in self._met:
                 places.append(place)
             self._met.add(choice)
+        is_misdated = self.is_log and scores.date not in ("", f"{at:%F}" if at else "")
         return Reading(
             request=request,
             reply=reply,
@@ -120,7 +123,7 @@ class Reader:
             group=group,
             sampler=sampler or sampler_of(request, 1.0) or Sampler(1.0),
             places=places,
-            doubt=_doubt(request, reply, scores),
+            doubt=_OTHER_DATE if is_misdated else _doubt(request, reply, scores),
         )
 
 

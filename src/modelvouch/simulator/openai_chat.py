@@ -19,7 +19,7 @@ from modelvouch.simulator.exchange import (
     StreamEvent,
 )
 
-_UNSCORED = GeneratedToken(b"#", -1.0, ((b"#", -1.0),))
+_UNSCORED = GeneratedToken(b"####", -1.0, ((b"####", -1.0),))  # four bytes of a prompt
 _CHAT_ML = re.compile(r"<\|im_start\|>(\w+)\n(.*?)(?:<\|im_end\|>|\Z)", re.S)
 _THOUGHT = re.compile(r"<think>(.*?)</think>(.*)", re.S)
 

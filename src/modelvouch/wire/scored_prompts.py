@@ -20,7 +20,7 @@ def is_cut(request: ChatRequest, tokens: Sequence[str]) -> bool:
 
 def date_told(request: ChatRequest, prompt: str) -> str:
     """The date that the chat template added to the prompt, if any, as ISO 8601."""
-    now, at = datetime.now(UTC), request.written and request.written.at
+    now, at = datetime.now(UTC), request.written.at if request.written else None
     # A server's today depends on its time zone.
     days = [*filter(None, [at]), *(now + timedelta(days=each) for each in (0, -1, 1))]
     # A plain request's one message is the whole prompt, with what the template added.

@@ -9,10 +9,10 @@ from modelvouch.stats.choices import Choices, Sampler, tilt_estimate, whole_gain
 @pytest.mark.parametrize("temperature", [0.7, 1.0, 1.2, 1.5])
 def test_a_faithful_top_p_never_looks_flatter_than_was_asked(temperature):
     rng = np.random.default_rng(0)
-    logprobs = np.sort(3 * rng.normal(size=500))[::-1]
+    logprobs = np.sort(4.5 * rng.normal(size=500))[::-1]
     logprobs -= np.logaddexp.reduce(logprobs)
     chances = np.exp(logprobs / temperature)
     chances *= chances.cumsum() - chances < 0.9 * chances.sum()
-    picks = rng.choice(500, 20_000, p=chances / chances.sum())
+    picks = chances.cumsum().searchsorted(np.linspace(0, chances.sum(), 2000, endpoint=False))
     choices = Choices(np.tile(logprobs[:20], (len(picks), 1)), logprobs[picks], picks.clip(max=20))
-    assert tilt_estimate(whole_gains(choices, Sampler(temperature, 0.9)).fit) < 0.05
+    assert tilt_estimate(whole_gains(choices, Sampler(temperature, 0.9)).fit) < 0.015

@@ -45,7 +45,7 @@ def open_traffic(
     begun: AuditPlan | None,
     live: Sequence[Served],
 ) -> tuple[Traffic, str]:
-    """The hosts that are to be judged, with a sentence on the rows that were skipped."""
+    """The hosts that are to be judged, with a note on skipped rows and on mixed models."""
     for name in _NOT_FOR_A_LOG:
         if getattr(options, name):
             raise InputError(f"--{name.replace('_', '-')} does not apply to --traffic.")
@@ -62,6 +62,13 @@ def open_traffic(
     for name in options.candidates:
         if name not in hosts:
             raise InputError(f"The log names no host {name!r}. {suggest(name, hosts)}")
+    models = sorted({each.model for each in hosts.values() if each.model})
+    if len(models) > 1 and not options.candidates:
+        note += (
+            f" The log has the models {', '.join(models)}, and each is held to the reference. "
+            f"To audit only some, name them after `audit`, from: {', '.join(hosts)}."
+        )
+    note = note.strip()
     return replace(traffic, hosts={n: hosts[n] for n in options.candidates or hosts}), note
 
 

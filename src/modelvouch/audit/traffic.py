@@ -41,7 +41,7 @@ class LoggedHost:
     """A `Backend`. Its items are `score/0`, `score/1` and so on, in random order."""
 
     def __init__(self, replies: list[Served], model: str, skipped: Counter[str]) -> None:
-        self.replies, self.skipped = replies, dict(skipped)
+        self.replies, self.model, self.skipped = replies, model, dict(skipped)
         self.target = own_target(model or "unnamed", A_LOG)
 
     async def answer(self, endpoint: str, item: str, request: ChatRequest) -> Recalled:

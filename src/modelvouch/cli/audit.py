@@ -135,7 +135,12 @@ def audit(
     options = AuditOptions.from_flags(locals() | {"resume": run or resume})
     if trusted or others:
         settings = config_from_flags(trusted, others, config, has_a_log=bool(traffic))
-    elif (openrouter or (traffic and reference_weights)) and not (config or DEFAULT_PATH.exists()):
+    elif (openrouter or traffic) and not (config or DEFAULT_PATH.exists()):
+        if traffic and not reference_weights:
+            raise InputError(
+                "A log needs a reference that scores. Give --reference-weights, or "
+                "--reference-url and --reference-model."
+            )
         settings = load_config({})
     else:
         settings = load_config(config or DEFAULT_PATH)

@@ -9,8 +9,8 @@ from modelvouch.audit.estimate import estimate
 from modelvouch.audit.options import AuditOptions
 from modelvouch.audit.prepare import prepare
 from modelvouch.audit.run import rebuild
-from modelvouch.audit.vendor import vendor_copy
 from modelvouch.audit.traffic import read_traffic
+from modelvouch.audit.vendor import vendor_copy
 from modelvouch.config.loading import load_config
 from modelvouch.errors import InputError
 from modelvouch.report.page import audit_page
@@ -288,3 +288,14 @@ def test_the_temperature_that_langfuse_fills_in_was_not_asked_for(desk, logged, 
     row = {"traceId": "t", "startTime": 1, "type": "GENERATION", "modelParameters": settings}
     row |= {"input": [{"role": "user", "content": "Hello"}], "output": "Hi"}
     assert [each.temperature for each in drawn(desk, [row])["log"]] == [read]
+
+
+def test_a_log_of_several_models_says_how_to_choose_among_them(desk):
+    desk.write(rows(1), rows(1, model="other"))
+    prepared = prepare(load_config(desk.config), AuditOptions(traffic=desk.log))
+    assert "a.example/other, a.example/toy" in prepared.prompts.note
+
+
+def test_a_log_with_no_reference_is_told_which_flags_give_one(desk, run):
+    desk.write(rows(1))
+    assert "--reference-weights" in run("audit", "--traffic", str(desk.log)).stderr

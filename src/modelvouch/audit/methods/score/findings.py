@@ -71,6 +71,8 @@ def finding_of(trial: Trial, accused: Standing) -> Finding:
             "It strays in close choices more than rounding explains: likely 8-bit weights or an "
             f"8-bit attention cache{'' if is_greedy else ', or a slightly higher temperature'}."
         )
+    if not any(each.reply.usage for each in accused.readings):
+        summary += " These replies have no token counts, so a hidden prompt would look the same."
     failed = [split.name for split, part in trial.parts if part.verdict is Verdict.FAIL]
     if failed and len(failed) < len(trial.parts):
         summary += f" It shows in these parts of the log: {'; '.join(failed)}."

@@ -14,7 +14,7 @@ from modelvouch.audit.plan import A_LOG, LOGGED_AT
 from modelvouch.datasets.files import Dataset, skipped_rows
 from modelvouch.errors import InputError
 from modelvouch.guard.detection import Detector
-from modelvouch.guard.redaction import Redaction
+from modelvouch.guard.redaction import holds_personal_data
 from modelvouch.runs.asking import Stopped
 from modelvouch.runs.backends import own_target, recalled
 from modelvouch.runs.records import Recalled
@@ -41,7 +41,7 @@ class LoggedHost:
     """A `Backend`. Its items are `score/0`, `score/1` and so on, in random order."""
 
     def __init__(self, replies: list[Served], model: str, skipped: Counter[str]) -> None:
-        self.replies, self.skipped = replies, dict(skipped)
+        self.replies, self.model, self.skipped = replies, model, dict(skipped)
         self.target = own_target(model or "unnamed", A_LOG)
 
     async def answer(self, endpoint: str, item: str, request: ChatRequest) -> Recalled:
@@ -101,21 +101,22 @@ def sample_traffic(rows: Iterable[Served], seed: int, most: int, guard: Detector
     models, hosts = Counter(host for host, _ in samples), {}
     for (host, model), sample in sorted(samples.items()):
         drawn = sample.replies()
-        kept = [each for each in drawn if not (guard and holds_personal_data(each, guard))]
+        kept = [each for each in drawn if not (guard and _is_private(each, guard))]
         sample.skipped += {"they hold personal data": len(drawn) - len(kept)}
         name = "/".join(filter(None, [host, model])) if models[host] > 1 else host
         hosts[name or _UNNAMED] = LoggedHost(kept, model, sample.skipped)
     return Traffic(hosts=hosts, rows=count, digest=digest.hexdigest()[:16])
 
 
-def holds_personal_data(served: Served, detector: Detector) -> bool:
+def _is_private(served: Served, detector: Detector) -> bool:
     """A reply to redacted text is another reply, so such traffic cannot be scored elsewhere."""
     request = served.request
-    body = {
+    body = request.parameters | {
         "messages": [*request.messages, as_message(written_of(served.reply, None))],
         "tools": [{"type": "function", "function": each} for each in request.tools],
+        "stop": request.stop,
     }
-    return bool(Redaction(detector).body(body) != body)
+    return holds_personal_data(body, detector)
 
 
 def read_traffic(path: Path, seed: int, most: int, guard: Detector | None) -> tuple[Traffic, str]:
@@ -127,8 +128,14 @@ def read_traffic(path: Path, seed: int, most: int, guard: Detector | None) -> tu
             if not ((logged := turn.logged) and (reply := logged.reply)):
                 unanswered["holding no reply"] += 1
                 continue
-            host = reply.served_by or logged.host
+            if logged.is_cached:
+                unanswered["replayed from a cache"] += 1
+                continue
+            # A reply's word on who served it must not put it among another host's.
+            host = "/".join(filter(None, [logged.host, reply.served_by]))
             request = request_from(turn.body, reserved_tokens=1)
+            if logged.is_temperature_guessed:
+                request = msgspec.structs.replace(request, temperature=None)
             yield Served(host, logged.model, request, reply, logged.at, logged.lost)
 
     traffic = sample_traffic(rows(), seed, most, guard)

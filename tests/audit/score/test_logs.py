@@ -9,6 +9,7 @@ from modelvouch.audit.estimate import estimate
 from modelvouch.audit.options import AuditOptions
 from modelvouch.audit.prepare import prepare
 from modelvouch.audit.run import rebuild
+from modelvouch.audit.traffic import read_traffic
 from modelvouch.audit.vendor import vendor_copy
 from modelvouch.config.loading import load_config
 from modelvouch.errors import InputError
@@ -199,8 +200,18 @@ def test_a_reference_that_cannot_score_gives_no_verdict(desk):
 def test_what_the_guard_would_redact_never_reaches_the_reference(desk):
     desk.config["guard"] = {"pii": "redact"}
     private = rows(3, temperature=0, seed=1, prompt="Write to ann.lee@example.org about {}")
-    found = desk.judge(rows(3, temperature=0), private)
-    assert found.methods["score"].details["skipped"] == {"they hold personal data": 3}
+    address = "ann.lee@example.org"
+    [signed] = rows(1, temperature=0, seed=2)
+    blocks = [{"type": "thinking", "thinking": f"Ask {address}.", "signature": "c2ln"}]
+    signed["request"]["messages"].insert(0, {"role": "assistant", "thinking_blocks": blocks})
+    found = desk.judge(
+        rows(3, temperature=0),
+        private,
+        [signed],
+        rows(1, seed=3, stop=[address]),
+        rows(1, seed=4, chat_template_kwargs={"reader": address}),
+    )
+    assert found.methods["score"].details["skipped"] == {"they hold personal data": 6}
     assert "ann.lee" not in str([each.body for each in desk.server.requests])
     assert "ann.lee" not in desk.evidence.read_text()
 
@@ -236,3 +247,55 @@ def test_options_that_do_not_fit_a_log_are_refused(desk, options, problem):
 def test_a_file_of_prompts_is_no_log(desk):
     with pytest.raises(InputError, match="no reply to audit"):
         desk.audit([{"prompt": "Hello", "expected": None}])
+
+
+def test_a_reference_named_by_flags_is_still_under_the_files_guard(desk, run):
+    (desk.folder / "modelvouch.yaml").write_text("guard: {pii: redact}")
+    desk.write(rows(1), rows(1, prompt="Write to ann.lee@example.org about {}"))
+    flags = f"--reference-url {desk.server.base_url} --reference-model truth"
+    run("audit", "--traffic", str(desk.log), *flags.split())
+    sent = str([each.body for each in desk.server.requests])
+    assert ("Ticket" in sent, "ann.lee" in sent) == (True, False)
+
+
+def drawn(desk, *parts):
+    desk.write(*parts)
+    hosts = read_traffic(desk.log, 1, 100, None)[0].hosts
+    return {name: [each.request for each in host.replies] for name, host in hosts.items()}
+
+
+def test_a_reply_cannot_put_itself_among_another_hosts(desk):
+    served = {"provider": "a.example"}
+    posing = [e | {"response": e["response"] | served} for e in rows(2, host="b.example", seed=1)]
+    found = drawn(desk, rows(1), posing)
+    assert {name: len(each) for name, each in found.items()} == {
+        "a.example": 1,
+        "b.example/a.example": 2,
+    }
+
+
+def test_a_proxys_cache_and_a_request_for_several_choices_are_no_evidence(desk):
+    [row] = rows(1)
+    payload = {"call_type": "completion", "startTime": 1, "response": row["response"]}
+    cached = payload | {"messages": row["request"]["messages"], "cache_hit": True}
+    several = row | {"request": row["request"] | {"n": 2}}
+    assert drawn(desk, [cached, several]) == {"a.example": []}
+
+
+@pytest.mark.parametrize(("logged", "read"), [(1, None), (0.7, 0.7)])
+def test_the_temperature_that_langfuse_fills_in_was_not_asked_for(desk, logged, read):
+    settings = {"temperature": logged, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
+    row = {"traceId": "t", "startTime": 1, "type": "GENERATION", "modelParameters": settings}
+    row |= {"input": [{"role": "user", "content": "Hello"}], "output": "Hi"}
+    assert [each.temperature for each in drawn(desk, [row])["log"]] == [read]
+
+
+def test_a_log_of_several_models_says_how_to_choose_among_them(desk):
+    desk.write(rows(1), rows(1, model="other"))
+    prepared = prepare(load_config(desk.config), AuditOptions(traffic=desk.log))
+    assert "a.example/other, a.example/toy" in prepared.prompts.note
+
+
+def test_a_log_with_no_reference_is_told_which_flags_give_one(desk, run):
+    desk.write(rows(1))
+    assert "--reference-weights" in run("audit", "--traffic", str(desk.log)).stderr

@@ -60,6 +60,16 @@ def test_a_log_may_be_an_array_a_table_or_a_folder(tmp_path):
     assert [(e.body, e.logged.reply.text) for e in read_turns(tmp_path)] == [(BODY, SAID)] * 3
 
 
+def test_a_stream_of_several_choices_gives_the_first(log):
+    pieces = [(1, "No", None), (0, "Ye", None), (1, ".", "stop"), (0, "s.", "stop")]
+    chunks = [
+        {"choices": [{"index": index, "delta": {"content": text}, "finish_reason": end}]}
+        for index, text, end in pieces
+    ]
+    [turn] = log([{"request": HI | {"n": 2}, "response": chunks}]).turns()
+    assert turn.logged.reply.text == "Yes."
+
+
 def test_the_host_the_time_taken_and_the_session_are_kept(log):
     per_call = litellm(trace_id="9cf1695d-e99d-4092-b1b7-8c91f7fb1af5")
     failed = litellm(status="failure", api_base="https://me:key@api.example.com/v1?key=1")

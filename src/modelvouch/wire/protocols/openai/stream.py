@@ -160,8 +160,10 @@ def decode_stream(chunks: list[Body]) -> Reply:
     choices = [
         choice
         for chunk in chunks
-        for choice in msgspec.convert(chunk.get("choices") or [], list[Choice], strict=False)[:1]
+        for choice in msgspec.convert(chunk.get("choices") or [], list[Choice], strict=False)
     ]
+    if len(ended := {each.index or 0 for each in choices if each.finish_reason}) > 1:
+        choices = [each for each in choices if (each.index or 0) == min(ended)]  # `n` was above 1.
     deltas = [choice.delta or {"content": choice.text} for choice in choices]
     message: Body = {
         key: "".join(str(delta.get(key) or "") for delta in deltas)

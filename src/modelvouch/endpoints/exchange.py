@@ -13,6 +13,8 @@ from aiohttp.connector import Connection
 from aiohttp.http import RawResponseMessage, StreamWriter
 from yarl import URL
 
+from modelvouch.endpoints.connections import resent_if_crossed
+
 _NO_TIMEOUT = aiohttp.ClientTimeout(total=None)
 
 
@@ -56,6 +58,9 @@ class Poster:
 
     async def post(self, data: bytes, more: Mapping[str, str]) -> Exchange:
         """The endpoint's own headers win over `more`. The caller sets the time limit."""
+        return await resent_if_crossed(self._post, data, more)
+
+    async def _post(self, data: bytes, more: Mapping[str, str]) -> Exchange:
         connection = await self._connector.connect(self._request, [], _NO_TIMEOUT)
         try:
             protocol = connection.protocol

@@ -19,6 +19,7 @@ from yarl import URL
 from modelvouch import __version__
 from modelvouch.config.settings import Endpoint
 from modelvouch.credentials import Scrubber, is_loopback
+from modelvouch.endpoints.connections import Connector, resent_if_crossed
 from modelvouch.endpoints.exchange import Poster
 from modelvouch.endpoints.masking import text_scrubber
 from modelvouch.endpoints.profiles import PROFILES, profile_name
@@ -79,7 +80,7 @@ class Transport:
             merged[profile.key_header] = self._key
         merged.update(endpoint.headers)
         self._headers = merged
-        connector, proxy = aiohttp.TCPConnector(limit=0), _proxy_for(self._base)
+        connector, proxy = Connector(), _proxy_for(self._base)
         self._session = aiohttp.ClientSession(
             connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),  # A cookie could pin every call to one backend.
@@ -100,18 +101,16 @@ class Transport:
         headers = self._changed_headers(http) if http else self._headers
         if data and http:
             data += b" " * http.padding_bytes
+
+        async def begin() -> aiohttp.ClientResponse:
+            payload = data and _payload(data)
+            return await self._session.request(
+                method, self._url(path), data=payload, headers=headers, allow_redirects=False
+            )
+
         try:
             # Keep-alive bytes defeat read timeouts, so the limit covers the whole exchange.
-            async with (
-                asyncio.timeout(timeout_seconds),
-                self._session.request(
-                    method,
-                    self._url(path),
-                    data=data and _payload(data),
-                    headers=headers,
-                    allow_redirects=False,
-                ) as response,
-            ):
+            async with asyncio.timeout(timeout_seconds), await resent_if_crossed(begin) as response:
                 return await self._read(response)
         except TimeoutError:
             return Failure(FailureKind.TIMEOUT, f"no reply in {timeout_seconds:.3g} s")
@@ -121,7 +120,10 @@ class Transport:
     def open(
         self, method: str, path: str, query: str, data: bytes, headers: Mapping[str, str]
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        """As `open_chat`, for a path beside it. The endpoint's own query values and headers win."""
+        """As `open_chat`, for a path beside it. The endpoint's own query values and headers win.
+
+        It may create something, such as a batch, so a POST is never sent twice.
+        """
         url = self._url(self.beside_chat(path))
         given = parse_qsl(query, keep_blank_values=True)
         merged = CIMultiDict(self._headers)

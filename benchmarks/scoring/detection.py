@@ -40,7 +40,7 @@ CASES = (
     Case("1", "other", 64, share=0.1),
     Case("1", "colder", 128),
     Case("1", "fp8", 640),
-    Case("0.7", "bf16", 128),
+    Case("0.7", "bf16", 256),
     Case("0.7", "4-bit", 64),
     Case("0.7", "other", 64),
     Case("0.7", "colder", 128),
